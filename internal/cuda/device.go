@@ -1,0 +1,77 @@
+package cuda
+
+import (
+	"sync"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// Device is a GPU with its primary context, which is kept until the process
+// ends because releasing it would free the program's memory.
+type Device struct {
+	driver  Driver
+	context Context
+	ordinal int
+	name    string
+	uuid    UUID
+}
+
+// Open creates a context on the device with the given ordinal, and on no other.
+func Open(driver Driver, ordinal int) (*Device, error) {
+	count, err := driver.DeviceCount()
+	if err != nil {
+		return nil, err
+	}
+	if ordinal < 0 || ordinal >= count {
+		return nil, errs.Invalidf("there is no GPU %d: this process sees %d", ordinal, count)
+	}
+	d := &Device{driver: driver, ordinal: ordinal}
+	if d.name, d.uuid, err = driver.Identify(ordinal); err != nil {
+		return nil, err
+	}
+	if d.context, err = driver.RetainPrimary(ordinal); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Driver returns the driver that d was opened on.
+func (d *Device) Driver() Driver { return d.driver }
+
+// Context returns d's primary context.
+func (d *Device) Context() Context { return d.context }
+
+// Ordinal returns d's number in this process.
+func (d *Device) Ordinal() int { return d.ordinal }
+
+// Name returns d's model.
+func (d *Device) Name() string { return d.name }
+
+// UUID returns d's identity across processes.
+func (d *Device) UUID() UUID { return d.uuid }
+
+// A Sharer lets other processes map this process's allocations.
+type Sharer interface {
+	// Unshare returns once no live process has the allocation mapped through
+	// this Sharer.
+	Unshare(id BufferID)
+}
+
+// sharers maps each Sharer to its Driver. The Driver stands for the process, so
+// a pointer is unshared whichever Device value frees it.
+var sharers sync.Map
+
+// AddSharer has Unshare call s until RemoveSharer.
+func (d *Device) AddSharer(s Sharer) { sharers.Store(s, d.driver) }
+
+// RemoveSharer undoes AddSharer.
+func (d *Device) RemoveSharer(s Sharer) { sharers.Delete(s) }
+
+// Unshare returns once no live process has the allocation mapped.
+func (d *Device) Unshare(id BufferID) {
+	for s, driver := range sharers.Range {
+		if driver == d.driver {
+			s.(Sharer).Unshare(id)
+		}
+	}
+}

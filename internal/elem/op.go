@@ -1,0 +1,51 @@
+package elem
+
+import "fmt"
+
+// Op identifies a built-in reduction.
+//
+// Every implementation, on the CPU or the GPU, folds its inputs from left to
+// right and follows Go's arithmetic: integers wrap; Min and Max are the
+// built-in min and max, so a NaN wins and -0 is less than +0; no multiply is
+// fused with an add. Float16 and BFloat16 are folded in float32 and rounded
+// once. Only the sign and payload of a NaN are left open.
+type Op uint8
+
+// The reductions. NoOp is the Op of a call that reduces nothing.
+const (
+	NoOp Op = iota
+	Sum
+	Prod
+	Min
+	Max
+	And
+	Or
+	Xor
+	opCount
+)
+
+var opNames = [opCount]string{"no op", "Sum", "Prod", "Min", "Max", "And", "Or", "Xor"}
+
+// Ops lists every Op but NoOp.
+func Ops() []Op { return []Op{Sum, Prod, Min, Max, And, Or, Xor} }
+
+func (o Op) String() string {
+	if o >= opCount {
+		return fmt.Sprintf("op(%d)", uint8(o))
+	}
+	return opNames[o]
+}
+
+// Fits reports whether o is defined on t.
+func (o Op) Fits(t Type) bool {
+	switch o {
+	case Sum, Prod:
+		return t.IsInteger() || t.IsFloat() || t.IsComplex()
+	case Min, Max:
+		return t.IsInteger() || t.IsFloat()
+	case And, Or, Xor:
+		return t.IsInteger() || t == TypeBool
+	default:
+		return false
+	}
+}

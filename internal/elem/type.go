@@ -1,0 +1,116 @@
+// Package elem names the element types that messages carry and the operations
+// that reduce them.
+package elem
+
+import (
+	"fmt"
+	"reflect"
+)
+
+// Element is the set of Go types that a buffer can hold.
+type Element interface {
+	~bool |
+		~int | ~int8 | ~int16 | ~int32 | ~int64 |
+		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
+		~float32 | ~float64 | ~complex64 | ~complex128 |
+		Float16 | BFloat16
+}
+
+// Type identifies an element type on the wire.
+type Type uint8
+
+// The element types. None is the type of a buffer that was left out.
+const (
+	None Type = iota
+	TypeBool
+	TypeInt8
+	TypeInt16
+	TypeInt32
+	TypeInt64
+	TypeUint8
+	TypeUint16
+	TypeUint32
+	TypeUint64
+	TypeFloat16
+	TypeBFloat16
+	TypeFloat32
+	TypeFloat64
+	TypeComplex64
+	TypeComplex128
+	typeCount
+)
+
+var types = [typeCount]struct {
+	name string
+	size int
+}{
+	None:           {"untyped", 1},
+	TypeBool:       {"bool", 1},
+	TypeInt8:       {"int8", 1},
+	TypeInt16:      {"int16", 2},
+	TypeInt32:      {"int32", 4},
+	TypeInt64:      {"int64", 8},
+	TypeUint8:      {"uint8", 1},
+	TypeUint16:     {"uint16", 2},
+	TypeUint32:     {"uint32", 4},
+	TypeUint64:     {"uint64", 8},
+	TypeFloat16:    {"float16", 2},
+	TypeBFloat16:   {"bfloat16", 2},
+	TypeFloat32:    {"float32", 4},
+	TypeFloat64:    {"float64", 8},
+	TypeComplex64:  {"complex64", 8},
+	TypeComplex128: {"complex128", 16},
+}
+
+// gorun runs on 64-bit machines only, so int, uint and uintptr are 64 bits wide.
+const _ uint = 1 << 63
+
+var typeOfKind = [...]Type{
+	reflect.Bool: TypeBool,
+	reflect.Int:  TypeInt64, reflect.Int8: TypeInt8, reflect.Int16: TypeInt16,
+	reflect.Int32: TypeInt32, reflect.Int64: TypeInt64,
+	reflect.Uint: TypeUint64, reflect.Uint8: TypeUint8, reflect.Uint16: TypeUint16,
+	reflect.Uint32: TypeUint32, reflect.Uint64: TypeUint64, reflect.Uintptr: TypeUint64,
+	reflect.Float32: TypeFloat32, reflect.Float64: TypeFloat64,
+	reflect.Complex64: TypeComplex64, reflect.Complex128: TypeComplex128,
+}
+
+// TypeOf returns the Type of T. A named type has the Type of what underlies it.
+func TypeOf[T Element]() Type {
+	t := reflect.TypeFor[T]()
+	if kind := t.Kind(); kind != reflect.Struct {
+		return typeOfKind[kind]
+	}
+	if t == reflect.TypeFor[Float16]() {
+		return TypeFloat16
+	}
+	return TypeBFloat16
+}
+
+// Types lists every Type but None.
+func Types() []Type {
+	all := make([]Type, 0, typeCount)
+	for t := TypeBool; t < typeCount; t++ {
+		all = append(all, t)
+	}
+	return all
+}
+
+// Size returns the bytes in one element.
+func (t Type) Size() int { return types[t].size }
+
+func (t Type) String() string {
+	if t >= typeCount {
+		return fmt.Sprintf("type(%d)", uint8(t))
+	}
+	return types[t].name
+}
+
+// IsInteger reports whether t is a signed or unsigned integer.
+func (t Type) IsInteger() bool { return TypeInt8 <= t && t <= TypeUint64 }
+
+// IsFloat reports whether t is a real floating-point type.
+func (t Type) IsFloat() bool { return TypeFloat16 <= t && t <= TypeFloat64 }
+
+// IsComplex reports whether t is a complex type.
+func (t Type) IsComplex() bool { return t == TypeComplex64 || t == TypeComplex128 }

@@ -1,0 +1,82 @@
+package ipccache
+
+import "slices"
+
+// Drop closes every mapping whose key matches, waiting for those in use to be
+// released. When it returns they are closed, including any that another
+// goroutine was opening or evicting when it was called.
+//
+// Meanwhile, requests for those keys are refused, so that new users cannot put
+// the close off for ever; other keys are served as usual. match runs with the
+// Cache locked: it must be quick, and must not call the Cache.
+func (c *Cache[K, V]) Drop(match func(K) bool) {
+	for doomed := c.doom(match); len(doomed) > 0; {
+		c.awaitAnyIdle(doomed)
+		doomed = c.closeDoomed(doomed)
+	}
+}
+
+// DropIdle closes the mappings that match and are not in use, and returns how
+// many. match runs as it does for Drop.
+func (c *Cache[K, V]) DropIdle(match func(K) bool) int {
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	c.mu.Lock()
+	idle := slices.DeleteFunc(c.matching(match), func(e *entry[K, V]) bool { return !e.idle() })
+	c.detach(idle)
+	c.mu.Unlock()
+	c.closeDetached(idle, &c.stats.Drops)
+	return len(idle)
+}
+
+// doom bars new users from the matching entries, and returns those entries.
+func (c *Cache[K, V]) doom(match func(K) bool) []*entry[K, V] {
+	c.driver.Lock() // waits out the opens and closes under way
+	defer c.driver.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	doomed := c.matching(match)
+	for _, e := range doomed {
+		e.doomed = true
+	}
+	return doomed
+}
+
+func (c *Cache[K, V]) awaitAnyIdle(doomed []*entry[K, V]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for !slices.ContainsFunc(doomed, (*entry[K, V]).idle) {
+		c.released.Wait()
+	}
+}
+
+// closeDoomed closes the idle entries of doomed, and returns the others.
+func (c *Cache[K, V]) closeDoomed(doomed []*entry[K, V]) (inUse []*entry[K, V]) {
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	var idle []*entry[K, V]
+	c.mu.Lock()
+	for _, e := range doomed {
+		switch {
+		case !e.idle():
+			inUse = append(inUse, e)
+		case c.entries[e.Key] == e: // else another call has closed it since
+			idle = append(idle, e)
+		}
+	}
+	c.detach(idle)
+	c.mu.Unlock()
+	c.closeDetached(idle, &c.stats.Drops)
+	return inUse
+}
+
+// matching returns the entries whose keys match, oldest first. The caller holds c.mu.
+func (c *Cache[K, V]) matching(match func(K) bool) []*entry[K, V] {
+	var found []*entry[K, V]
+	for e := c.byAge.oldest; e != nil; e = e.newer {
+		if match(e.Key) {
+			found = append(found, e)
+		}
+	}
+	return found
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Table returns one Setting for each field of Settings.
+func Table() []Setting {
+	return []Setting{{
+		Flag: "gpu-mode", Variable: "GORUN_GPU_MODE", Arg: "MODE",
+		Help:    "how device buffers travel: aware (GPU to GPU) or staged (through the host)",
+		Allowed: "aware or staged",
+		parse:   func(s *Settings, text string) error { s.GPUMode = GPUMode(text); return nil },
+		valid:   func(s Settings) bool { return s.GPUMode == Aware || s.GPUMode == Staged },
+		format:  func(s Settings) string { return string(s.GPUMode) },
+	}, {
+		Flag: "gpus", Variable: "GORUN_GPUS", Arg: "LIST",
+		Help:    "GPUs dealt to the ranks in turn, such as 0,2",
+		Allowed: "all, or GPU ordinals from 0 up with commas between, such as 0,2",
+		parse:   func(s *Settings, text string) (err error) { s.GPUs, err = parseGPUs(text); return err },
+		valid:   func(s Settings) bool { return s.GPUs == nil || len(s.GPUs) > 0 && slices.Min(s.GPUs) >= 0 },
+		format:  func(s Settings) string { return formatGPUs(s.GPUs) },
+	}, {
+		Flag: "ipc-cache-entries", Variable: "GORUN_IPC_CACHE_ENTRIES", Arg: "COUNT",
+		Help:    "most GPU allocations of its peers that a rank keeps mapped",
+		Allowed: "a whole number from 0 up",
+		parse:   func(s *Settings, text string) (err error) { s.IPCCacheEntries, err = strconv.Atoi(text); return err },
+		valid:   func(s Settings) bool { return s.IPCCacheEntries >= 0 },
+		format:  func(s Settings) string { return strconv.Itoa(s.IPCCacheEntries) },
+	}, {
+		Flag: "ipc-cache-bytes", Variable: "GORUN_IPC_CACHE_BYTES", Arg: "SIZE",
+		Help:    "most GPU memory of its peers that a rank keeps mapped; auto is an eighth of the device",
+		Allowed: "auto, or a size below 8 EiB such as 0, 512MiB or 2G",
+		parse:   func(s *Settings, text string) (err error) { s.IPCCacheBytes, err = parseShare(text); return err },
+		valid:   func(s Settings) bool { return s.IPCCacheBytes >= 0 || s.IPCCacheBytes == DeviceShare },
+		format:  func(s Settings) string { return formatShare(s.IPCCacheBytes) },
+	}, {
+		Flag: "pinned-bytes", Variable: "GORUN_PINNED_BYTES", Arg: "SIZE",
+		Help:    "most pinned host memory that a rank uses to stage device buffers",
+		Allowed: "a size of at least " + FormatBytes(MinPinnedBytes) + " and below 8 EiB, such as 64MiB",
+		parse:   func(s *Settings, text string) (err error) { s.PinnedBytes, err = ParseBytes(text); return err },
+		valid:   func(s Settings) bool { return s.PinnedBytes >= MinPinnedBytes },
+		format:  func(s Settings) string { return FormatBytes(s.PinnedBytes) },
+	}, {
+		Flag: "single-copy", Variable: "GORUN_SINGLE_COPY", Arg: "BOOL",
+		Help:    "copy large host messages straight from one process to another",
+		Allowed: "true or false (or 1 or 0)",
+		parse:   func(s *Settings, text string) (err error) { s.SingleCopy, err = strconv.ParseBool(text); return err },
+		format:  func(s Settings) string { return strconv.FormatBool(s.SingleCopy) },
+	}}
+}
+
+func parseGPUs(text string) ([]int, error) {
+	if text == "all" {
+		return nil, nil
+	}
+	var gpus []int
+	for field := range strings.SplitSeq(text, ",") {
+		ordinal, err := strconv.Atoi(strings.TrimSpace(field))
+		if err != nil {
+			return nil, err
+		}
+		gpus = append(gpus, ordinal)
+	}
+	return gpus, nil
+}
+
+func formatGPUs(gpus []int) string {
+	if gpus == nil {
+		return "all"
+	}
+	fields := make([]string, len(gpus))
+	for i, ordinal := range gpus {
+		fields[i] = strconv.Itoa(ordinal)
+	}
+	return strings.Join(fields, ",")
+}
+
+func parseShare(text string) (int64, error) {
+	if text == "auto" {
+		return DeviceShare, nil
+	}
+	return ParseBytes(text)
+}
+
+func formatShare(bytes int64) string {
+	if bytes == DeviceShare {
+		return "auto"
+	}
+	return FormatBytes(bytes)
+}

@@ -2,19 +2,31 @@
 // find each other before any transport exists.
 package bootstrap
 
-import "context"
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
 
 // MaxRanks is the most ranks that one machine runs.
 const MaxRanks = 1024
+
+// MaxExchangeBytes is the most that a rank may pass to one Exchange.
+const MaxExchangeBytes = 64 << 10
 
 // Job is one rank's place in a job.
 type Job interface {
 	Rank() int
 	Size() int
+	// LocalRank and LocalSize count only the ranks on this machine.
+	LocalRank() int
+	LocalSize() int
 	// Exchange gives every rank what each rank passed, in rank order. All ranks
 	// call it the same number of times, one call at a time. If a rank leaves
 	// the job without making the call, the error names it and matches
-	// errs.ErrPeerFailed.
+	// errs.ErrPeerFailed. When ctx ends the call returns, but bytes that it had
+	// already passed on still reach the others.
 	Exchange(ctx context.Context, mine []byte) ([][]byte, error)
 	// Blame records that an operation failed because peer had left, so that the
 	// job's failure is put down to peer and not to this rank. It does not block.
@@ -23,3 +35,31 @@ type Job interface {
 	// when they share this one.
 	Launcher() int
 }
+
+// place is where a rank stands in its job.
+type place struct{ rank, size, localRank, localSize int }
+
+// onOneMachine returns the place of a rank in a job that spans one machine.
+func onOneMachine(rank, size int) place { return place{rank, size, rank, size} }
+
+func (p place) Rank() int      { return p.rank }
+func (p place) Size() int      { return p.size }
+func (p place) LocalRank() int { return p.localRank }
+func (p place) LocalSize() int { return p.localSize }
+
+// checkExchange returns why an Exchange must not begin, or nil.
+func checkExchange(ctx context.Context, mine []byte) error {
+	if len(mine) > MaxExchangeBytes {
+		return fmt.Errorf("%w: an exchange of %d bytes; the most is %d", errs.ErrLimit, len(mine), MaxExchangeBytes)
+	}
+	return ctx.Err()
+}
+
+// leftError is the failure of an Exchange that a rank will never come to.
+type leftError struct{ rank int }
+
+func (e *leftError) Error() string {
+	return fmt.Sprintf("%v: rank %d left the job while others waited for it to join", errs.ErrPeerFailed, e.rank)
+}
+
+func (e *leftError) Unwrap() error { return errs.ErrPeerFailed }

@@ -1,0 +1,90 @@
+package bootstrap
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// The variables that the launcher gives a rank.
+const (
+	envRank      = "GORUN_RANK"
+	envSize      = "GORUN_SIZE"
+	envLocalRank = "GORUN_LOCAL_RANK"
+	envLocalSize = "GORUN_LOCAL_SIZE"
+	envSocket    = "GORUN_SOCKET"
+)
+
+var launcherVariables = []string{envRank, envSize, envLocalRank, envLocalSize, envSocket}
+
+func isSet(variable string) bool { return os.Getenv(variable) != "" }
+
+// launched reports whether this process has any of the launcher's variables.
+func launched() bool { return slices.ContainsFunc(launcherVariables, isSet) }
+
+func (p place) environ() []string {
+	return []string{
+		envRank + "=" + strconv.Itoa(p.rank),
+		envSize + "=" + strconv.Itoa(p.size),
+		envLocalRank + "=" + strconv.Itoa(p.localRank),
+		envLocalSize + "=" + strconv.Itoa(p.localSize),
+	}
+}
+
+func (p place) String() string { return strings.Join(p.environ(), " ") }
+
+func placeFromEnv() (p place, err error) {
+	if p.size, err = intFromEnv(envSize, 1, MaxRanks); err != nil {
+		return p, err
+	}
+	if p.rank, err = intFromEnv(envRank, 0, p.size-1); err != nil {
+		return p, err
+	}
+	if p.localSize, err = intFromEnv(envLocalSize, 1, p.size); err != nil {
+		return p, err
+	}
+	p.localRank, err = intFromEnv(envLocalRank, 0, p.localSize-1)
+	return p, err
+}
+
+func intFromEnv(variable string, least, most int) (int, error) {
+	text := os.Getenv(variable)
+	n, err := strconv.Atoi(text)
+	if err != nil || n < least || n > most {
+		return 0, errs.Invalidf("%s=%q: want a whole number from %d to %d, as gorun sets it", variable, text, least, most)
+	}
+	return n, nil
+}
+
+// A socketRef names a rank's end of its connection to the launcher. The inode is
+// there because a rank's children inherit the variable but not the descriptor,
+// whose number they may well use for something else.
+type socketRef struct {
+	fd    int
+	inode uint64
+}
+
+func (s socketRef) String() string { return fmt.Sprintf("%d:%d", s.fd, s.inode) }
+
+// socketFromEnv returns the descriptor of the launcher's socket. It only looks
+// at the descriptor.
+func socketFromEnv() (int, error) {
+	text := os.Getenv(envSocket)
+	var ref socketRef
+	if _, err := fmt.Sscanf(text, "%d:%d", &ref.fd, &ref.inode); err != nil || ref.String() != text {
+		return 0, errs.Invalidf("%s=%q: want DESCRIPTOR:INODE, as gorun sets it", envSocket, text)
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(ref.fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || stat.Ino != ref.inode {
+		return 0, errs.Invalidf("%s=%q: descriptor %d is not gorun's socket: either a wrapper closed it, "+
+			"or this process is the child of a rank and runs alone once %s are unset",
+			envSocket, text, ref.fd, strings.Join(launcherVariables, ", "))
+	}
+	return ref.fd, nil
+}

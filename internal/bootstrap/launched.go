@@ -1,0 +1,155 @@
+package bootstrap
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// launchedJob is the Job of a process that a Hub serves.
+type launchedJob struct {
+	place
+	launcher int
+	conn     *os.File
+	in       *bufio.Reader
+
+	answers chan answer // closed by listen, after it has set broken
+	broken  error
+	asked   atomic.Bool // an exchange has been sent and its answer not yet taken
+	blamed  atomic.Bool // since the last exchange
+}
+
+type answer struct {
+	parts [][]byte
+	err   error
+}
+
+// connect greets the launcher on fd, which it takes over. It calls orphaned if
+// the launcher goes away later.
+func connect(fd int, p place, orphaned func()) (*launchedJob, error) {
+	// The peer of a socket pair is the process that made it.
+	peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err = errors.Join(err, unix.SetNonblock(fd, true)); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	conn := os.NewFile(uintptr(fd), "gorun's socket")
+	j := &launchedJob{place: p, launcher: int(peer.Pid), conn: conn, in: bufio.NewReader(conn), answers: make(chan answer, 1)}
+	if err := j.greet(); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	go j.listen(orphaned)
+	return j, nil
+}
+
+func (j *launchedJob) greet() error {
+	if err := (frame{kind: kindHello}).writeTo(j.conn); err != nil {
+		return err
+	}
+	f, err := j.read()
+	switch {
+	case err != nil:
+		return err
+	case f.kind != kindWelcome:
+		return f.unexpected()
+	case string(f.body) != j.place.String():
+		return errs.Invalidf("this process has %v, but gorun started it with %s", j.place, f.body)
+	}
+	return nil
+}
+
+// listen reads all the time, and not only during an Exchange, to learn of the
+// launcher's death.
+func (j *launchedJob) listen(orphaned func()) {
+	for {
+		a, err := j.readAnswer()
+		if err != nil {
+			j.broken = fmt.Errorf("connection to gorun: %w", err)
+			break
+		}
+		j.answers <- a
+	}
+	close(j.answers)
+	_, _ = io.Copy(io.Discard, j.in) // after a refusal the launcher is still there
+	orphaned()
+}
+
+func (j *launchedJob) readAnswer() (answer, error) {
+	var parts [][]byte
+	for len(parts) < j.size {
+		f, err := j.read()
+		if err != nil {
+			return answer{}, err
+		}
+		switch f.kind {
+		case kindPart:
+			parts = append(parts, f.body)
+		case kindLeft:
+			rank, err := f.rank(j.size)
+			return answer{err: &leftError{rank}}, err
+		default:
+			return answer{}, f.unexpected()
+		}
+	}
+	return answer{parts: parts}, nil
+}
+
+func (j *launchedJob) read() (frame, error) {
+	f, err := readFrame(j.in)
+	if err == nil && f.kind == kindRefused {
+		err = protocolError("refused: " + string(f.body))
+	}
+	return f, err
+}
+
+func (j *launchedJob) Exchange(ctx context.Context, mine []byte) ([][]byte, error) {
+	if err := checkExchange(ctx, mine); err != nil {
+		return nil, err
+	}
+	if j.asked.Load() { // by a call whose ctx ended: its answer comes first
+		if _, err := j.await(ctx); err != nil {
+			return nil, err
+		}
+	}
+	j.blamed.Store(false)
+	if err := (frame{kindExchange, mine}).writeTo(j.conn); err != nil {
+		return nil, err
+	}
+	j.asked.Store(true)
+	a, err := j.await(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.parts, a.err
+}
+
+func (j *launchedJob) await(ctx context.Context) (answer, error) {
+	select {
+	case a, ok := <-j.answers:
+		if !ok {
+			return answer{}, j.broken
+		}
+		j.asked.Store(false)
+		return a, nil
+	case <-ctx.Done():
+		return answer{}, ctx.Err()
+	}
+}
+
+// Blame sends the first peer only: later ones are likely its victims, and one
+// small frame cannot fill the socket. It writes before it returns, because the
+// process may be about to exit.
+func (j *launchedJob) Blame(peer int) {
+	if peer >= 0 && peer < j.size && peer != j.rank && !j.blamed.Swap(true) {
+		_ = rankFrame(kindBlame, peer).writeTo(j.conn) // fails only if nobody is left to tell
+	}
+}
+
+func (j *launchedJob) Launcher() int { return j.launcher }

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/gorun-hpc/gorun/internal/bootstrap"
+	"github.com/gorun-hpc/gorun/internal/config"
+)
+
+type options struct {
+	ranks         int
+	bind          bool
+	tagOutput     bool
+	help, version bool
+	environ       []string // the settings given as flags
+	command       []string // the program and its arguments
+}
+
+type usageError struct{ cause error }
+
+func (e usageError) Error() string { return e.cause.Error() + "\nRun gorun --help for usage." }
+
+func parseArgs(args []string) (options, error) {
+	opts := options{bind: true}
+	flags := opts.flagSet()
+
+	// pflag would read mpirun's -np as -n p. The program's own arguments are
+	// taken from args, and so stay as they were.
+	respelled := slices.Clone(args)
+	for i, arg := range args {
+		if arg == "-np" || strings.HasPrefix(arg, "-np=") {
+			respelled[i] = "-" + arg
+		}
+	}
+	if err := flags.Parse(respelled); err != nil {
+		return opts, err
+	}
+	opts.command = args[len(args)-flags.NArg():]
+
+	switch {
+	case opts.help || opts.version:
+		return opts, nil
+	case len(opts.command) == 0:
+		return opts, errors.New("no program to run, as in: gorun -n 4 ./prog")
+	case opts.ranks == 0:
+		return opts, fmt.Errorf("-n is missing: give the number of ranks before the program, as in: gorun -n 4 %s", opts.command[0])
+	}
+	return opts, nil
+}
+
+func (o *options) flagSet() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("gorun", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetInterspersed(false)
+	flags.SortFlags = false
+	flags.FuncP("np", "n", fmt.Sprintf("start `N` ranks, from 1 to %d; -np works too", bootstrap.MaxRanks), o.setRanks)
+	flags.Func("bind", "bind ranks to `WHAT`: cores, an even share for each, or none (default cores)", o.setBind)
+	flags.BoolVar(&o.tagOutput, "tag-output", false, "start each line of output with its rank")
+	for _, setting := range config.Table() {
+		flags.Var(settingFlag{setting, &o.environ}, setting.Flag, fmt.Sprintf("%s [%s]", setting.Help, setting.Variable))
+	}
+	flags.BoolVarP(&o.help, "help", "h", false, "print this help")
+	flags.BoolVar(&o.version, "version", false, "print the version")
+	return flags
+}
+
+func (o *options) setRanks(text string) (err error) {
+	if o.ranks, err = strconv.Atoi(text); err != nil || o.ranks < 1 || o.ranks > bootstrap.MaxRanks {
+		return fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxRanks)
+	}
+	return nil
+}
+
+func (o *options) setBind(text string) error {
+	what := strings.ToLower(strings.TrimSpace(text))
+	if what != "cores" && what != "none" {
+		return errors.New("want cores or none")
+	}
+	o.bind = what == "cores"
+	return nil
+}
+
+// settingFlag is a pflag.Value that turns a setting's flag into its variable.
+type settingFlag struct {
+	setting config.Setting
+	environ *[]string
+}
+
+func (f settingFlag) Type() string   { return f.setting.Arg }
+func (f settingFlag) String() string { return f.setting.Format(config.Defaults()) }
+
+func (f settingFlag) Set(text string) error {
+	var s config.Settings
+	if err := f.setting.Set(&s, text); err != nil {
+		return err
+	}
+	*f.environ = append(*f.environ, f.setting.Variable+"="+f.setting.Format(s))
+	return nil
+}
+
+func helpText() string {
+	return `Usage: gorun -n N [flags] PROGRAM [arguments]
+
+Runs N copies of PROGRAM as the ranks of one job. PROGRAM is an executable, or a
+Go package or .go files, which are built first. What follows it is its own.
+
+  gorun -n 4 ./solver -steps 100
+  gorun -n 2 --gpus 0,2 --tag-output ./examples/heat
+
+Flags:
+` + new(options).flagSet().FlagUsagesWrapped(88) + `
+A flag wins over its [variable], and an option in the program's code over both.
+
+Rank 0 gets standard input, and every rank gets gorun's signals. If a rank fails,
+gorun ends the others and exits with its status. Its own statuses are 2 for bad
+usage, 126 for a program that cannot run, and 127 for one that is missing.
+`
+}

@@ -4,11 +4,10 @@ import "github.com/gorun-hpc/gorun/internal/elem"
 
 // Partial results gather in a block on the stack, which stays in the
 // first-level cache. They cannot gather in dst, which may be a source that has
-// yet to be read. Go zeroes the block, so short inputs get a short one.
+// yet to be read.
 const (
-	shortBlockBytes = 32
-	longBlockBytes  = 1024
-	halfBlockLen    = 64
+	blockBytes   = 1024
+	halfBlockLen = 64
 )
 
 // foldPlain folds two or more sources into dst[from:] in plain Go.
@@ -18,18 +17,15 @@ func foldPlain(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
 		foldHalves(dst, srcs, from, t, op)
 	case len(srcs) == 2:
 		combine(dst[from:], srcs[0][from:], srcs[1][from:], t, op)
-	case len(dst)-from <= shortBlockBytes:
-		var block [shortBlockBytes / 8]uint64
-		foldBlocks(dst, srcs, from, elem.Bytes(block[:]), t, op)
 	default:
-		var block [longBlockBytes / 8]uint64
-		foldBlocks(dst, srcs, from, elem.Bytes(block[:]), t, op)
+		foldBlocks(dst, srcs, from, t, op)
 	}
 }
 
-// foldBlocks folds three or more sources into dst[from:] by way of block.
-func foldBlocks(dst []byte, srcs [][]byte, from int, block []byte, t elem.Type, op elem.Op) {
-	last := len(srcs) - 1
+// foldBlocks folds three or more sources into dst[from:].
+func foldBlocks(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
+	var words [blockBytes / 8]uint64 // aligned for any type
+	block, last := elem.Bytes(words[:]), len(srcs)-1
 	for lo := from; lo < len(dst); lo += len(block) {
 		acc := block[:min(len(block), len(dst)-lo)]
 		combine(acc, srcs[0][lo:], srcs[1][lo:], t, op)

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"syscall"
@@ -54,6 +55,7 @@ func run(args []string) error {
 	}
 
 	signals := catchSignals()
+	defer signal.Stop(signals) // the last message may block, and must be interruptible
 	program, err := prepare(opts.command, signals)
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func (j *launchedJob) greet() error {
 		return err
 	case f.kind != kindWelcome:
 		return f.unexpected()
-	case string(f.body) != j.place.String():
+	case string(f.body) != j.String():
 		return errs.Invalidf("this process has %v, but gorun started it with %s", j.place, f.body)
 	}
 	return nil

@@ -44,8 +44,8 @@ type Job struct {
 // written. The error is a *RankError if a rank failed, and a *ProgramError if the
 // program cannot be run.
 //
-// When ctx ends, Run kills the ranks and returns the cause. A job that is killed
-// gives up on a writer that stays blocked for Grace.
+// When ctx ends, Run kills the ranks and returns the cause. After that, or after
+// SIGINT or SIGTERM, it waits only twice Grace for a writer that is blocked.
 //
 // Run installs no signal handler and waits only for processes that it started, so
 // calls may overlap.

@@ -93,7 +93,7 @@ func lookupError(name string, err error) error {
 func unfitProgram(name string, err error) error {
 	switch {
 	case errors.Is(err, syscall.ENOEXEC):
-		return &ProgramError{name, errors.New("neither a binary for this machine nor a script that starts with #!")}
+		return &ProgramError{name, errors.New("neither a binary for this machine nor a script with a #! line")}
 	case errors.Is(err, syscall.ENOENT):
 		return &ProgramError{name, fmt.Errorf("its interpreter was %w", ErrNotFound)}
 	case errors.Is(err, syscall.EACCES), errors.Is(err, syscall.ETXTBSY):

@@ -62,8 +62,8 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	cancelled, alive := ctx.Done(), len(s.ranks)
 	var giveUp <-chan time.Time
 	for {
-		if s.phase == killed && alive == 0 && giveUp == nil {
-			giveUp = time.After(s.job.grace)
+		if alive == 0 && giveUp == nil && (s.asked || ctx.Err() != nil) {
+			giveUp = time.After(2 * s.job.grace) // the first is for the ranks' children
 		}
 		select {
 		case e := <-s.exits:
@@ -77,14 +77,11 @@ func (s *supervisor) supervise(ctx context.Context) error {
 			cancelled = nil
 			s.kill(context.Cause(ctx))
 		case <-s.nextPhase:
-			// With no rank left there is only output, which may take its time.
-			if alive > 0 {
-				s.escalate()
-			}
+			s.escalate()
 		case <-giveUp:
 			s.stdout.abandon()
 			s.stderr.abandon()
-			s.terminate(errOutputAbandoned)
+			s.note(errOutputAbandoned)
 			return s.outcome()
 		case <-finished:
 			if len(s.exits) == 0 && len(s.writeErrors) == 0 {

@@ -70,9 +70,12 @@ type Memory interface {
 	// AllocPinned returns page-locked host memory, which the collector ignores.
 	AllocPinned(c Context, bytes int) ([]byte, error)
 	FreePinned(c Context, b []byte) error
-	// ExportMemory takes the base of an allocation.
+	// ExportMemory takes the base of an allocation. A small allocation may get
+	// the handle of a freed one, so only a BufferID tells them apart.
 	ExportMemory(c Context, base Ptr) (IPCHandle, error)
-	// OpenMemory refuses a handle that this process exported.
+	// OpenMemory refuses a handle that this process exported. It counts repeated
+	// opens of a handle, which give one pointer. It may fail with ErrAlreadyMapped
+	// while freed memory at overlapping addresses of the owner is still mapped.
 	OpenMemory(c Context, h IPCHandle) (Ptr, error)
 	CloseMemory(c Context, p Ptr) error
 }

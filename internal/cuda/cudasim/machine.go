@@ -23,6 +23,12 @@ type Options struct {
 	PinnedBytes int64 // that each process may pin; default 4 GiB
 	PeerAccess  bool  // a device may map another device's memory
 	NoIPC       bool  // no handle can be opened, as between containers
+
+	// A new allocation may take addresses that an importer still has mapped. In
+	// driver 580, opening it gives ErrAlreadyMapped only if both lie in one block
+	// and differ in range. RefuseOverlap gives that error across blocks as well,
+	// as Open MPI and UCX expect of other drivers.
+	RefuseOverlap bool
 }
 
 // Machine is a set of devices that simulated processes share.
@@ -35,7 +41,7 @@ type Machine struct {
 	mu         sync.Mutex
 	progressed sync.Cond // some queued work finished
 	lastHandle uint64
-	exports    map[cuda.IPCHandle]*region
+	exports    map[cuda.IPCHandle]*export
 	twins      map[string]func(*Launch) error
 	faults     []error
 }
@@ -53,7 +59,7 @@ func NewMachine(options Options) *Machine {
 	options.PinnedBytes = cmp.Or(options.PinnedBytes, 4<<30)
 	m := &Machine{
 		options: options,
-		exports: make(map[cuda.IPCHandle]*region),
+		exports: make(map[cuda.IPCHandle]*export),
 		twins:   make(map[string]func(*Launch) error),
 	}
 	m.progressed.L = &m.mu

@@ -32,7 +32,8 @@ func (c *context) allocate(bytes int, kind memoryKind) (cuda.Ptr, error) {
 		if bytes > free/blockUnit*blockUnit {
 			return 0, cuda.ErrOutOfMemory
 		}
-		b := &block{device: c.device, owner: c.process, home: span{size: roundUp(bytes, blockUnit)}}
+		b := &block{device: c.device, owner: c.process, exports: make(map[span]*export)}
+		b.home.size = roundUp(bytes, blockUnit)
 		w = c.show(b)
 		w.shared = bytes <= smallSize
 		b.home, base = w.span, w.base
@@ -63,11 +64,14 @@ func (c *context) roomInSharedBlock(bytes int) (*window, cuda.Ptr) {
 // Free implements cuda.Memory.
 func (p *Process) Free(handle cuda.Context, base cuda.Ptr) error {
 	return p.call("cuMemFree", handle, func(*context) error {
+		if base == 0 {
+			return nil
+		}
 		r, ok := p.regionAt(base)
 		if !ok || r.kind != plainMemory && r.kind != pooledMemory {
 			return cuda.ErrInvalidValue
 		}
-		if r.importers > 0 {
+		if e := r.window.block.exports[r.span]; e != nil && e.importers > 0 {
 			_ = p.machine.fault("%d bytes at %#x were freed while an importer has them open", r.size, r.base)
 		}
 		p.release(r)
@@ -107,10 +111,10 @@ func (p *Process) Lookup(ptr cuda.Ptr) (cuda.Allocation, bool, error) {
 // AllocPinned implements cuda.Memory.
 func (p *Process) AllocPinned(handle cuda.Context, bytes int) ([]byte, error) {
 	return query(p, "cuMemHostAlloc", handle, func(*context) ([]byte, error) {
-		if bytes <= 0 {
-			return nil, cuda.ErrInvalidValue
+		if bytes == 0 {
+			return nil, nil
 		}
-		if int64(bytes) > p.machine.options.PinnedBytes-p.pinned {
+		if bytes < 0 || int64(bytes) > p.machine.options.PinnedBytes-p.pinned {
 			return nil, cuda.ErrOutOfMemory
 		}
 		host := make([]byte, roundUp(bytes, alignment))[:bytes:bytes] // rounded up so that Go aligns it
@@ -123,6 +127,9 @@ func (p *Process) AllocPinned(handle cuda.Context, bytes int) ([]byte, error) {
 // FreePinned implements cuda.Memory.
 func (p *Process) FreePinned(handle cuda.Context, b []byte) error {
 	return p.call("cuMemFreeHost", handle, func(*context) error {
+		if b == nil {
+			return nil
+		}
 		r, ok := p.regionAt(spanOf(b).base)
 		if !ok {
 			return cuda.ErrInvalidValue

@@ -19,6 +19,7 @@ type block struct {
 	owner   *Process
 	home    span // where the owner sees it, or saw it
 	windows int
+	exports map[span]*export
 	data    []byte // made on first use
 }
 
@@ -51,10 +52,7 @@ type region struct {
 	window *window // all but pinnedMemory
 	host   []byte  // pinnedMemory
 
-	handle    cuda.IPCHandle // plainMemory, once exported
-	importers int            // plainMemory
-
-	origin *region // importedMemory: the allocation in its owner
+	origin *export // importedMemory
 	opens  int     // importedMemory
 }
 
@@ -109,8 +107,6 @@ func (p *Process) remove(r *region) {
 	case pinnedMemory:
 		p.pinned -= int64(r.size)
 		return
-	case plainMemory:
-		delete(p.machine.exports, r.handle)
 	case importedMemory:
 		r.origin.importers--
 	}
@@ -119,6 +115,11 @@ func (p *Process) remove(r *region) {
 		return
 	}
 	p.windows.remove(w)
+	if w.block.owner == p {
+		for _, e := range w.block.exports {
+			delete(p.machine.exports, e.handle)
+		}
+	}
 	if w.block.windows--; w.block.windows == 0 {
 		w.block.device.used -= int64(w.size)
 	}

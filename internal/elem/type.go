@@ -4,6 +4,7 @@ package elem
 
 import (
 	"fmt"
+	"math/bits"
 	"reflect"
 )
 
@@ -98,6 +99,9 @@ func Types() []Type {
 
 // Size returns the bytes in one element.
 func (t Type) Size() int { return types[t].size }
+
+// Count returns how many whole elements fit in the given bytes.
+func (t Type) Count(bytes int) int { return bytes >> bits.TrailingZeros(uint(t.Size())) }
 
 func (t Type) String() string {
 	if t >= typeCount {

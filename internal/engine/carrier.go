@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// Traffic counts the bytes of the program's data that one transport carried.
+type Traffic struct {
+	Sent, Received int64 // in messages
+	SingleCopy     int64 // the part of both that went straight from buffer to buffer
+	Collective     int64 // in collectives, counting one block a call
+}
+
+// A carrier is a transport with the roles it plays, and its transport.Env.
+type carrier struct {
+	engine    *Engine
+	id        carrierID
+	transport transport.Transport
+	mover     transport.Mover
+	offload   transport.Offload
+	stager    transport.Stager
+	listener  transport.Listener
+	traffic   Traffic
+}
+
+// carrierID is a carrier's place in the list, which is the same on all ranks.
+type carrierID uint8
+
+// noCarrier stands for no Mover: the bytes travel in frames.
+const noCarrier carrierID = 0xff
+
+// A link is a transport.Link with the transport.Receiver of its frames.
+type link struct {
+	transport.Link
+	carrier *carrier
+	limits  transport.Limits
+}
+
+func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) error {
+	c := &carrier{engine: e, id: carrierID(len(e.carriers))}
+	t, err := factory(ctx, c)
+	if err != nil {
+		return err
+	}
+	c.transport = t
+	e.carriers = append(e.carriers, c)
+
+	var ok bool
+	if c.mover, ok = t.(transport.Mover); ok {
+		e.movers = append(e.movers, c)
+	}
+	if c.offload, ok = t.(transport.Offload); ok {
+		e.offloads = append(e.offloads, c)
+	}
+	if c.stager, ok = t.(transport.Stager); ok && e.stager == nil {
+		e.stager = c
+	}
+	c.listener, _ = t.(transport.Listener)
+	if l, ok := t.(transport.Link); ok {
+		limits := l.Limits()
+		if limits.Payload < transport.MinPayload || limits.Payload > transport.MaxPayload ||
+			limits.Eager < 0 || limits.Eager > limits.Payload {
+			return fmt.Errorf("transport %s: limits %+v are out of range", t.Name(), limits)
+		}
+		e.links = append(e.links, &link{l, c, limits})
+	}
+	return nil
+}
+
+// closeCarriers closes either the links or the rest. It runs without the lock.
+func (e *Engine) closeCarriers(links bool) (err error) {
+	for _, c := range slices.Backward(e.carriers) {
+		if _, isLink := c.transport.(transport.Link); isLink == links {
+			err = errors.Join(err, c.transport.Close())
+		}
+	}
+	return err
+}
+
+// Visit calls f with each transport and its traffic so far. No transport is
+// polled meanwhile.
+func (e *Engine) Visit(f func(transport.Transport, Traffic)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, c := range e.carriers {
+		f(c.transport, c.traffic)
+	}
+}
+
+func (c *carrier) Rank() int { return c.engine.rank }
+
+func (c *carrier) Size() int { return c.engine.size }
+
+func (c *carrier) Exchange(ctx context.Context, mine []byte) ([][]byte, error) {
+	return c.engine.job.Exchange(ctx, mine)
+}
+
+func (c *carrier) GPU() (*gpu.Device, error) { return c.engine.gpu.Device() }
+
+func (c *carrier) Wake() { c.engine.wakeBackground() }
+
+func (c *carrier) Notify(peer int, msg []byte) {
+	e := c.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.post(peer, frame{kind: frameNotice, via: c.id}, slices.Clone(msg), nil)
+	e.leave()
+}

@@ -1,0 +1,109 @@
+package engine
+
+import "slices"
+
+// peer is what the engine keeps about one rank, this one included.
+type peer struct {
+	link       *link
+	outbox     queue[outgoing]
+	left, died bool
+}
+
+// outgoing is a frame that waits for room in a link.
+type outgoing struct {
+	node[outgoing]
+	frame   frame
+	payload []byte
+	request *Request // the send that an eager frame or an offer belongs to
+}
+
+// trySend sends a frame if nothing is ahead of it and the link has room.
+func (e *Engine) trySend(to int, f frame, payload []byte) bool {
+	p := &e.peers[to]
+	return p.outbox.empty() && p.send(to, f, payload)
+}
+
+func (p *peer) send(to int, f frame, payload []byte) bool {
+	if !p.link.Send(to, f.header(), payload) {
+		return false
+	}
+	if f.kind.urgent() {
+		p.link.Nudge(to)
+	}
+	return true
+}
+
+// post sends a frame now or as soon as there is room, keeping payload until then.
+func (e *Engine) post(to int, f frame, payload []byte, r *Request) {
+	if !e.peers[to].left && !e.trySend(to, f, payload) {
+		e.enqueue(to, f, payload, r)
+	}
+}
+
+func (e *Engine) enqueue(to int, f frame, payload []byte, r *Request) {
+	if !slices.Contains(e.backlog, to) {
+		e.backlog = append(e.backlog, to)
+	}
+	o := &outgoing{frame: f, payload: payload, request: r}
+	e.peers[to].outbox.push(&o.node, o)
+	if r != nil {
+		r.unsent = o
+	}
+}
+
+// flushBacklog sends what now fits, and reports whether anything did.
+func (e *Engine) flushBacklog() (moved bool) {
+	e.backlog = slices.DeleteFunc(e.backlog, func(to int) bool {
+		p := &e.peers[to]
+		for o := p.outbox.first(); o != nil && p.send(to, o.frame, o.payload); o = p.outbox.first() {
+			moved = true
+			p.outbox.remove(&o.node)
+			if o.request != nil {
+				o.request.unsent = nil
+			}
+			if o.frame.kind == frameEager {
+				p.link.carrier.traffic.Sent += int64(len(o.payload))
+				o.request.finish(nil)
+			}
+		}
+		return p.outbox.empty()
+	})
+	return moved
+}
+
+// Left implements transport.Receiver.
+func (l *link) Left(rank int, died bool) {
+	e := l.carrier.engine
+	p := &e.peers[rank]
+	if p.link != l {
+		return // its last frames may still be in the link that serves it
+	}
+	p.left, p.died = true, died
+	e.left++
+
+	for o := range p.outbox.all() {
+		if o.request != nil {
+			o.request.cancel(e.lost(rank))
+		} else {
+			p.outbox.remove(&o.node)
+		}
+	}
+	for id, t := range e.transfers {
+		if id.peer == rank {
+			t.peerLeft()
+		}
+	}
+	for r := range e.world.posted.all() {
+		if r.peer == rank {
+			r.cancel(e.lost(rank))
+		}
+	}
+	if died {
+		e.world.revoke(e.lost(rank))
+	}
+	for _, c := range e.carriers {
+		if c.listener != nil {
+			c.listener.PeerLeft(rank)
+		}
+	}
+}

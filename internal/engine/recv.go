@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// Recv returns once a message is in b. source and tag are in range, or wildcards.
+func (g *Group) Recv(ctx context.Context, b *Buffer, source, tag int) (Status, error) {
+	if ctx.Err() != nil {
+		return Status{}, contextError(ctx)
+	}
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return Status{}, err
+	}
+	e.mu.Lock()
+	r := e.spareRequests.get()
+	g.startRecv(r, b, ready, source, tag)
+	status, err := e.settle(ctx, r)
+	e.mu.Unlock()
+	return status, err
+}
+
+// Irecv starts a Recv. It returns an error only if b is unusable.
+func (g *Group) Irecv(b *Buffer, source, tag int) (*Request, error) {
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Request)
+	e.mu.Lock()
+	g.startRecv(r, b, ready, source, tag)
+	e.leave()
+	e.mu.Unlock()
+	return r, nil
+}
+
+// An envelope is what matching knows of a message.
+type envelope struct {
+	source, tag, size int
+	elem              elem.Type
+}
+
+// A message has arrived before its receive.
+type message struct {
+	node[message]
+	envelope
+	payload []byte    // of an eager message
+	offer   *transfer // of any other
+}
+
+func (r *Request) matches(m *envelope) bool {
+	return (r.peer == m.source || r.peer == AnySource) && (r.tag == m.tag || r.tag == AnyTag)
+}
+
+func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
+	e := g.engine
+	r.begin(g)
+	r.buffer, r.fence, r.peer, r.tag, r.receives = *b, ready, source, tag, true
+	if g.err != nil {
+		r.finish(g.err)
+		return
+	}
+	for m := range g.unexpected.all() {
+		if r.matches(&m.envelope) {
+			r.deliver(&m.envelope, m.payload, m.offer)
+			g.forget(m)
+			return
+		}
+	}
+	if source != AnySource && e.peers[source].left {
+		r.finish(e.lost(source))
+		return
+	}
+	g.posted.push(&r.node, r)
+}
+
+// arrive matches an eager frame or an offer with the oldest receive that fits.
+func (g *Group) arrive(from int, f *frame, payload []byte) {
+	e := g.engine
+	arrival := envelope{source: from, tag: int(f.tag), size: f.size, elem: f.elem}
+	var offer *transfer
+	if f.kind == frameOffer {
+		offer, payload = e.hearOffer(from, f, payload), nil
+	}
+	for r := range g.posted.all() {
+		if r.matches(&arrival) {
+			g.posted.remove(&r.node)
+			r.deliver(&arrival, payload, offer)
+			return
+		}
+	}
+	m := e.spareMessages.get()
+	m.envelope, m.payload, m.offer = arrival, append(m.payload[:0], payload...), offer
+	g.unexpected.push(&m.node, m)
+	if offer != nil {
+		offer.unmatched = m
+	}
+}
+
+func (g *Group) forget(m *message) {
+	g.unexpected.remove(&m.node)
+	m.offer = nil
+	g.engine.spareMessages.put(m)
+}
+
+// deliver gives r the message that it matched.
+func (r *Request) deliver(m *envelope, payload []byte, offer *transfer) {
+	e := r.group.engine
+	r.status = Status{Source: m.source, Tag: m.tag, Count: m.elem.Count(m.size), Bytes: m.size}
+	err := r.buffer.holds(m)
+	switch {
+	case offer != nil:
+		offer.match(r, err)
+	case err != nil:
+		r.finish(err)
+	case r.buffer.OnDevice() && m.size > 0:
+		e.stageEager(r, m.source, payload)
+	default:
+		copy(r.buffer.Host(), payload)
+		e.peers[m.source].link.carrier.traffic.Received += int64(m.size)
+		r.finish(nil)
+	}
+}
+
+// holds returns an error unless m may be written to b.
+func (b *Buffer) holds(m *envelope) error {
+	typed := m.size > 0 && m.elem != elem.TypeUint8 && b.Type != elem.TypeUint8 && b.Type != elem.None
+	if typed && m.elem != b.Type {
+		return fmt.Errorf("%w: rank %d sent %v with tag %d, and the buffer holds %v",
+			errs.ErrMismatch, m.source, m.elem, m.tag, b.Type)
+	}
+	if m.size > b.Len() {
+		return fmt.Errorf("%w: rank %d sent %d %v with tag %d, and the buffer holds %d %v",
+			errs.ErrTruncated, m.source, m.elem.Count(m.size), m.elem, m.tag, b.Type.Count(b.Len()), b.Type)
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// Wildcards of a receive, and the rank that stands for nobody. They are far
+// from -1, so that rank-1 on rank 0 is an error.
+const (
+	AnySource = -1<<30 + iota
+	AnyTag
+	ProcNull
+)
+
+// Buffer is a program's buffer.
+type Buffer struct {
+	transport.Buffer
+	Type   elem.Type
+	Stream cuda.Stream
+}
+
+// Status describes a received message.
+type Status struct{ Source, Tag, Count, Bytes int }
+
+// Request is an operation in flight.
+type Request struct {
+	node[Request] // in the posted receives
+
+	group     *Group // nil if the request was done from the start
+	buffer    Buffer
+	fence     fence
+	peer, tag int
+	receives  bool
+
+	// Where the operation stands, when it is not a posted receive.
+	unsent   *outgoing
+	transfer *transfer
+	run      *run
+
+	done   bool
+	parked chan struct{} // made by the first waiter that sleeps, closed when done
+	status Status
+	err    error
+}
+
+// Finished returns a request that is already done.
+func Finished(status Status, err error) *Request {
+	return &Request{done: true, status: status, err: err}
+}
+
+// sent is the request of every send that completed at once.
+var sent = Finished(Status{}, nil)
+
+// Operation returns what a request that is in flight or has failed there was
+// started for. It reports false for one that was done from the start.
+func (r *Request) Operation() (receives bool, peer, tag int, ok bool) {
+	return r.receives, r.peer, r.tag, r.group != nil
+}
+
+// Wait returns once r is done. If ctx ends first, r is cancelled.
+func (r *Request) Wait(ctx context.Context) (Status, error) {
+	if r.group != nil {
+		e := r.group.engine
+		e.mu.Lock()
+		e.await(ctx, r)
+		e.mu.Unlock()
+	}
+	return r.status, r.err
+}
+
+func (r *Request) begin(g *Group) {
+	r.group = g
+	g.engine.open++
+}
+
+func (r *Request) finish(err error) {
+	r.group.engine.open--
+	r.fence.release()
+	r.done, r.err = true, err
+	r.buffer, r.transfer, r.run = Buffer{}, nil, nil
+	if r.parked != nil {
+		close(r.parked)
+	}
+}
+
+// cancel ends r with cause if it is unmatched, which may take the peer's
+// consent. A matched message runs to its end. A collective revokes its group.
+func (r *Request) cancel(cause error) {
+	g := r.group
+	switch {
+	case r.item != nil:
+		g.posted.remove(&r.node)
+		r.finish(cause)
+	case r.unsent != nil:
+		g.engine.peers[r.peer].outbox.remove(&r.unsent.node)
+		r.unsent = nil
+		if r.transfer != nil {
+			r.transfer.end(cause)
+		} else {
+			r.finish(cause)
+		}
+	case r.transfer != nil:
+		r.transfer.withdraw(cause)
+	case r.run != nil:
+		g.revoke(cause)
+	}
+}
+
+// settle waits for the request of a blocking call and keeps it for the next.
+func (e *Engine) settle(ctx context.Context, r *Request) (Status, error) {
+	e.await(ctx, r)
+	status, err := r.status, r.err
+	*r = Request{}
+	e.spareRequests.put(r)
+	return status, err
+}
+
+// contextError returns an error that matches both ctx.Err and the cause of ctx.
+func contextError(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}

@@ -1,0 +1,75 @@
+package engine
+
+import "context"
+
+// Send returns once b may be reused. dest is a rank of g and tag is in range.
+func (g *Group) Send(ctx context.Context, b *Buffer, dest, tag int) error {
+	if ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return err
+	}
+	e.mu.Lock()
+	if !g.sendAtOnce(b, dest, tag) {
+		r := e.spareRequests.get()
+		g.startSend(r, b, ready, dest, tag)
+		_, err = e.settle(ctx, r)
+	}
+	e.mu.Unlock()
+	return err
+}
+
+// Isend starts a Send. It returns an error only if b is unusable.
+func (g *Group) Isend(b *Buffer, dest, tag int) (*Request, error) {
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return nil, err
+	}
+	r := sent
+	e.mu.Lock()
+	if !g.sendAtOnce(b, dest, tag) {
+		r = new(Request)
+		g.startSend(r, b, ready, dest, tag)
+		e.leave()
+	}
+	e.mu.Unlock()
+	return r, nil
+}
+
+func (p *peer) takesEagerly(b *Buffer) bool {
+	return b.Len() <= p.link.limits.Eager && !b.OnDevice()
+}
+
+func eagerFrame(b *Buffer, tag int) frame {
+	return frame{kind: frameEager, elem: b.Type, tag: int32(tag), size: b.Len()}
+}
+
+// sendAtOnce is the path of nearly every small message: it needs no Request.
+func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
+	p := &g.engine.peers[dest]
+	if g.err != nil || p.left || !p.takesEagerly(b) || !g.engine.trySend(dest, eagerFrame(b, tag), b.Host()) {
+		return false
+	}
+	p.link.carrier.traffic.Sent += int64(b.Len())
+	return true
+}
+
+func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
+	e := g.engine
+	r.begin(g)
+	r.buffer, r.fence, r.peer, r.tag = *b, ready, dest, tag
+	switch p := &e.peers[dest]; {
+	case g.err != nil:
+		r.finish(g.err)
+	case p.left:
+		r.finish(e.lost(dest))
+	case p.takesEagerly(b):
+		e.enqueue(dest, eagerFrame(b, tag), b.Host(), r)
+	default:
+		e.offer(r)
+	}
+}

@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// A transfer is one end of a rendezvous: a message that stays in the sender's
+// buffer until it is matched. The sender offers it, and the receiver picks one
+// of three ways:
+//
+//	pull    the receiver copies it      offer →  ← taken
+//	push    the sender copies it        offer →  ← accept   pushed →
+//	stream  it travels in frames        offer →  ← accept   data → data → ...
+//
+// A pull or a push that its Mover declines becomes a stream, and a stream is
+// staged at each end that is on a device. Neither end lets its buffer be
+// touched before its fence has passed.
+type transfer struct {
+	engine *Engine
+	id     transferID
+	size   int
+	phase  phase
+	polled bool // it is in engine.active
+
+	request   *Request // nil while unmatched at the receiver
+	unmatched *message
+	cause     error // why the sender asked to withdraw
+
+	via           carrierID
+	local, remote transport.Descriptor
+	senderReady   bool // the sender's fence has passed
+	copy          transport.Task
+
+	streamed int
+	source   transport.Source
+	sink     transport.Sink
+	eager    []byte // a message that came whole, on its way to a device
+}
+
+type transferID struct {
+	peer    int
+	serial  uint32
+	sending bool
+}
+
+type phase uint8
+
+const (
+	awaitingPeer phase = iota
+	awaitingFence
+	choosing // the receiver picks a way
+	pushing  // the sender starts its copy
+	copying
+	opening // a stream waits for staging memory
+	streaming
+	ended
+)
+
+func (e *Engine) newTransfer(id transferID, size int) *transfer {
+	t := e.spareTransfers.get()
+	*t = transfer{engine: e, id: id, size: size, via: noCarrier, local: t.local[:0], remote: t.remote[:0]}
+	return t
+}
+
+// offer starts the rendezvous of a send.
+func (e *Engine) offer(r *Request) {
+	e.serial++
+	t := e.newTransfer(transferID{r.peer, e.serial, true}, r.buffer.Len())
+	e.transfers[t.id] = t
+	t.request, r.transfer = r, t
+	for _, c := range e.movers {
+		if d, ok := c.mover.Describe(t.local, r.peer, r.buffer.Buffer); ok {
+			t.via, t.local = c.id, d
+			break
+		}
+	}
+	if t.senderReady = r.fence.clear(); !t.senderReady {
+		t.enter(awaitingFence)
+	}
+	e.post(r.peer, frame{
+		kind: frameOffer, elem: r.buffer.Type, via: t.via, flag: t.senderReady,
+		tag: int32(r.tag), serial: t.id.serial, size: t.size,
+	}, t.local, r)
+}
+
+func (e *Engine) hearOffer(from int, f *frame, remote []byte) *transfer {
+	t := e.newTransfer(transferID{from, f.serial, false}, f.size)
+	e.transfers[t.id] = t
+	t.via, t.senderReady, t.remote = f.via, f.flag, append(t.remote, remote...)
+	return t
+}
+
+// match gives an offer its receive, which rejects it if err is not nil.
+func (t *transfer) match(r *Request, err error) {
+	t.request, r.transfer, t.unmatched = r, t, nil
+	if err != nil {
+		t.via = noCarrier
+		t.tell(frameTaken, nil)
+		t.end(err)
+		return
+	}
+	t.enter(choosing)
+}
+
+func (t *transfer) tell(kind frameKind, payload []byte) {
+	t.engine.post(t.id.peer, frame{kind: kind, via: t.via, serial: t.id.serial}, payload, nil)
+}
+
+// hear handles a frame from the other end, or reports false if it has to wait.
+func (t *transfer) hear(f *frame, payload []byte) bool {
+	switch f.kind {
+	case frameReady:
+		t.senderReady = true
+	case frameWithdraw:
+		if t.unmatched != nil {
+			t.tell(frameWithdrawn, nil)
+			t.end(nil)
+		}
+	case frameWithdrawn:
+		t.end(t.cause)
+	case frameAccept:
+		if t.via = f.via; t.via == noCarrier {
+			t.enter(opening)
+		} else {
+			t.remote = append(t.remote[:0], payload...)
+			t.enter(pushing)
+		}
+	case frameData:
+		return t.hearData(payload)
+	case frameNotPushed:
+		t.enter(opening)
+	case framePushed, frameTaken:
+		if t.via = f.via; t.via != noCarrier {
+			t.countCopy()
+		}
+		t.end(nil)
+	case frameSendFailed, frameRecvFailed:
+		t.end(fmt.Errorf("%w: rank %d could not move the message: %s", errs.ErrPeerFailed, t.id.peer, payload))
+	}
+	return true
+}
+
+// withdraw asks the receiver to forget the offer. Until it agrees, it may still
+// read the buffer.
+func (t *transfer) withdraw(cause error) {
+	if t.id.sending && t.cause == nil {
+		t.cause = cause
+		t.tell(frameWithdraw, nil)
+	}
+}
+
+func (t *transfer) peerLeft() {
+	switch {
+	case t.unmatched != nil:
+		t.end(nil)
+	case t.phase == copying:
+		// The buffer is not free until the copy has stopped.
+	case t.id.sending || t.streamed < t.size:
+		t.end(t.engine.lost(t.id.peer))
+	}
+}
+
+// enter moves to a phase that needs polling.
+func (t *transfer) enter(p phase) {
+	t.phase = p
+	if !t.polled {
+		t.polled = true
+		t.engine.active = append(t.engine.active, t)
+	}
+}
+
+func (e *Engine) pollTransfers() (state transport.State) {
+	e.active = slices.DeleteFunc(e.active, func(t *transfer) bool {
+		state = max(state, t.poll())
+		if t.phase == ended {
+			e.spareTransfers.put(t)
+		}
+		t.polled = t.phase != ended && t.phase != awaitingPeer
+		return !t.polled
+	})
+	return state
+}
+
+func (t *transfer) poll() transport.State {
+	if t.phase == ended {
+		return transport.Waiting
+	}
+	state, err := t.step()
+	if err != nil {
+		t.fail(err)
+		return transport.Moved
+	}
+	return state
+}
+
+func (t *transfer) step() (transport.State, error) {
+	if passed, err := t.request.fence.passed(); !passed {
+		return transport.Busy, err
+	}
+	switch t.phase {
+	case awaitingFence:
+		t.phase = awaitingPeer
+		t.tell(frameReady, nil)
+		return transport.Moved, nil
+	case choosing:
+		return t.choose()
+	case pushing:
+		return t.startCopy()
+	case copying:
+		return t.pollCopy()
+	case opening:
+		return t.openStream()
+	default:
+		return t.pollStream()
+	}
+}
+
+// fail ends a transfer that went wrong at this end, and tells the other.
+func (t *transfer) fail(err error) {
+	if t.request.unsent != nil {
+		t.request.cancel(err)
+		return
+	}
+	if t.id.sending {
+		t.tell(frameSendFailed, errorPayload(err))
+	} else if t.eager == nil {
+		t.tell(frameRecvFailed, errorPayload(err))
+	}
+	t.end(err)
+}
+
+func errorPayload(err error) []byte {
+	text := err.Error()
+	return []byte(text[:min(len(text), transport.MinPayload)])
+}
+
+func (t *transfer) end(err error) {
+	e := t.engine
+	if closeErr := t.closeStream(); err == nil {
+		err = closeErr
+	}
+	if t.unmatched != nil {
+		e.world.forget(t.unmatched)
+	}
+	if t.request != nil {
+		t.request.finish(err)
+	}
+	if t.eager == nil {
+		delete(e.transfers, t.id)
+	}
+	t.phase, t.request, t.unmatched = ended, nil, nil
+	if !t.polled {
+		e.spareTransfers.put(t)
+	}
+}

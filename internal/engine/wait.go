@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// await makes progress until r is done, releasing the lock between polls. If
+// ctx ends, it cancels r and goes on waiting, since the buffer may still be in use.
+func (e *Engine) await(ctx context.Context, r *Request) {
+	if r.done {
+		return
+	}
+	e.spinning++
+	pace := pacer{crowding: e.crowding}
+	for {
+		state := e.progress()
+		if r.done {
+			break
+		}
+		if ctx.Err() != nil {
+			r.cancel(contextError(ctx))
+			if ctx = context.Background(); r.done {
+				break
+			}
+			continue
+		}
+		company := e.spinning > 1
+		e.mu.Unlock()
+		idle := pace.pause(state, company)
+		e.mu.Lock()
+		if !r.done && idle > patience(state) {
+			e.park(ctx, r)
+			pace.reset()
+		}
+		if r.done {
+			break
+		}
+	}
+	e.spinning--
+	e.leave()
+}
+
+// park sleeps until r is done or ctx ends, leaving progress to others.
+func (e *Engine) park(ctx context.Context, r *Request) {
+	if r.parked == nil {
+		r.parked = make(chan struct{})
+	}
+	parked := r.parked
+	e.spinning--
+	e.sleepers[r]++
+	e.wakeBackground()
+	e.mu.Unlock()
+	select {
+	case <-parked:
+	case <-ctx.Done():
+	}
+	e.mu.Lock()
+	if e.sleepers[r]--; e.sleepers[r] == 0 {
+		delete(e.sleepers, r)
+	}
+	e.spinning++
+}
+
+// failHopeless fails the wildcard receives that callers sleep on when no other
+// rank is left to send. One that nobody waits for stays: its rank may yet send to itself.
+func (e *Engine) failHopeless() transport.State {
+	state := transport.Waiting
+	if e.left == 0 || e.left < e.size-1 {
+		return state
+	}
+	for r := range e.sleepers {
+		if r.item != nil && r.peer == AnySource {
+			r.cancel(fmt.Errorf("%w: all other ranks have closed their communicators", errs.ErrPeerFailed))
+			state = transport.Moved
+		}
+	}
+	return state
+}

@@ -1,0 +1,162 @@
+package host
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/reduce"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// A location is where a rank's buffers are. It is the rank's note in the first
+// round, and stays on the board until the round after the next.
+type location []byte
+
+const locationBytes = 17
+
+func (l location) send() elem.Address { return elem.Address(binary.LittleEndian.Uint64(l)) }
+func (l location) recv() elem.Address { return elem.Address(binary.LittleEndian.Uint64(l[8:])) }
+func (l location) mappable() bool     { return l[16] != 0 }
+
+func (c *collective) locationOf(rank int) location { return c.board.incoming(rank, locationBytes) }
+
+// locate spends a round on addresses. Every rank then has the same facts, and
+// picks the same algorithm.
+func (c *collective) locate() (outcome, error) {
+	if c.rounds == 0 {
+		send, sendMappable := c.shm.publish(c.send)
+		recv, recvMappable := c.shm.publish(c.recv)
+		note := c.board.outgoing(locationBytes)
+		binary.LittleEndian.PutUint64(note, uint64(send))
+		binary.LittleEndian.PutUint64(note[8:], uint64(recv))
+		note[16] = 0
+		if (sendMappable || len(c.send) == 0) && (recvMappable || len(c.recv) == 0) {
+			note[16] = 1
+		}
+		if note[16] != 0 || c.kernelPays() {
+			c.call.Group.Expose()
+		}
+		return meet, nil
+	}
+	mappable := true
+	for rank := range c.shm.size {
+		mappable = mappable && c.locationOf(rank).mappable()
+	}
+	if mappable || c.kernelPays() {
+		c.use((*collective).direct)
+	} else {
+		c.use(c.twoCopies())
+	}
+	return c.algorithm(c)
+}
+
+// kernelPays reports whether copying through the kernel beats two copies.
+func (c *collective) kernelPays() bool {
+	return c.shm.singleCopy && os.Getenv("XDIRECT") != "0"
+}
+
+// direct works on the peers' own buffers. Each rank does its share, and one
+// round then tells all that their buffers are free.
+func (c *collective) direct() (outcome, error) {
+	if c.rounds > 0 {
+		return finished, nil
+	}
+	share := (*collective).copyShare
+	if c.call.Kind.Reduces() {
+		share = (*collective).foldShare
+	}
+	if more, err := share(c); more || err != nil {
+		return again, err
+	}
+	return meet, nil
+}
+
+// copyShare does the next piece of this rank's copying. The root only copies its
+// own block, so that the ranks' copies run side by side.
+func (c *collective) copyShare() (more bool, err error) {
+	me, root := c.shm.rank, c.root()
+	lo, hi := c.done, min(c.done+moveBytes, c.size)
+	at := elem.Address(lo)
+	switch kind := c.call.Kind; {
+	case kind == transport.Allgather:
+		for rank := 0; rank < c.shm.size && err == nil; rank++ {
+			if rank != me {
+				err = c.reach(rank, c.locationOf(rank).send()+at, c.blockOf(c.recv, rank, lo, hi), fromPeer)
+			}
+		}
+	case me == root:
+	case kind == transport.Broadcast:
+		err = c.reach(root, c.locationOf(root).send()+at, c.recv[lo:hi], fromPeer)
+	case kind == transport.Scatter:
+		err = c.reach(root, c.locationOf(root).send()+elem.Address(me*c.size)+at, c.recv[lo:hi], fromPeer)
+	case kind == transport.Gather:
+		err = c.reach(root, c.locationOf(root).recv()+elem.Address(me*c.size)+at, c.send[lo:hi], toPeer)
+	}
+	c.keepOwn(lo, hi)
+	c.done = hi
+	return hi < c.size, err
+}
+
+// foldShare folds the next piece of this rank's slice from all inputs, and
+// stores it in all outputs. No other rank touches that slice of any buffer, so
+// it is safe in place.
+func (c *collective) foldShare() (more bool, err error) {
+	me, ranks := c.shm.rank, c.shm.size
+	width := roundUp(ceilDiv(c.size, ranks), cellBytes)
+	piece := scratchBytes / ranks / cellBytes * cellBytes
+	end := min((me+1)*width, c.size)
+	lo := min(me*width+c.done, end)
+	hi := min(lo+piece, end)
+	if lo == hi {
+		return false, nil
+	}
+	if c.scratch == nil {
+		c.scratch = make([]byte, scratchBytes)
+	}
+	scratchOf := func(rank int) []byte { return c.scratch[rank*piece:][:hi-lo] }
+
+	for rank := range ranks {
+		if rank == me {
+			c.inputs[rank] = c.send[lo:hi]
+		} else if c.inputs[rank], err = c.read(rank, c.locationOf(rank).send()+elem.Address(lo), scratchOf(rank)); err != nil {
+			return false, err
+		}
+	}
+	result := scratchOf(me)
+	if len(c.recv) > 0 {
+		result = c.recv[lo:hi]
+	}
+	reduce.Fold(result, c.inputs, c.call.Type, c.call.Op)
+	// Starting after this rank keeps all from queueing for one peer's page tables.
+	for i := 1; i < ranks && err == nil; i++ {
+		if rank := (me + i) % ranks; c.call.Kind == transport.Allreduce || rank == c.root() {
+			err = c.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
+		}
+	}
+	c.done += piece
+	return hi < end, err
+}
+
+// read returns len(scratch) bytes of rank's, where they lie if they are mapped.
+func (c *collective) read(rank int, address elem.Address, scratch []byte) ([]byte, error) {
+	if mapped, _ := c.shm.view(rank, address, len(scratch)); mapped != nil {
+		return mapped, nil
+	}
+	return scratch, c.reach(rank, address, scratch, fromPeer)
+}
+
+func (c *collective) reach(rank int, address elem.Address, local []byte, dir direction) error {
+	switch err := c.shm.reach(rank, address, local, dir); {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.ESRCH), errors.Is(err, os.ErrNotExist):
+		return c.call.Group.Lost(rank)
+	default:
+		return fmt.Errorf("reaching the buffer of rank %d (GORUN_SINGLE_COPY=false avoids that): %w", rank, err)
+	}
+}

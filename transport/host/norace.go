@@ -1,0 +1,7 @@
+//go:build !race
+
+package host
+
+func raceRelease(int) {}
+
+func raceAcquire(int) {}

@@ -1,0 +1,88 @@
+package host
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/gorun-hpc/gorun/internal/arena"
+	"github.com/gorun-hpc/gorun/internal/bootstrap"
+)
+
+// Invariant: the types laid over the segment hold no pointers, are valid when
+// all zero, and lie at multiples of their alignment. overlay checks the bounds.
+// None is used after the segment is unmapped.
+
+const (
+	// line is the unit that cores fight over: two cache lines, since CPUs fetch
+	// them in pairs.
+	line = 128
+	page = 4096
+)
+
+// A segment is the memory that a machine's ranks share. It is sparse: a ring or
+// a block takes memory only once it is used.
+//
+//	mailboxes  one for each rank
+//	slots      two for each rank, for collectives
+//	blocks     likewise
+//	rings      one for each ordered pair of ranks
+type segment struct {
+	layout
+	memory []byte
+}
+
+type layout struct {
+	ranks                int
+	ringData             int // bytes for payloads in each ring
+	slots, blocks, rings int // offsets
+	total                int
+}
+
+const (
+	mailboxBytes = int(unsafe.Sizeof(mailbox{})+line-1) / line * line
+	slotBytes    = int(unsafe.Sizeof(slot{})+line-1) / line * line
+	ringHead     = int(unsafe.Sizeof(ring{})+page-1) / page * page
+)
+
+func layoutFor(ranks int) layout {
+	l := layout{ranks: ranks, ringData: ringDataBytes(ranks)}
+	l.slots = ranks * mailboxBytes
+	l.blocks = roundUp(l.slots+2*ranks*slotBytes, page)
+	l.rings = l.blocks + 2*ranks*blockBytes
+	l.total = l.rings + ranks*ranks*(ringHead+l.ringData)
+	return l
+}
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// A mailbox is where others reach a rank. Every sender reads it, so it is
+// written rarely.
+type mailbox struct {
+	news     atomic.Uint32 // goes up after a change to senders or to any rank's presence
+	asleep   atomic.Bool   // whoever clears it rings the rank's bell
+	missed   atomic.Bool   // somebody could not ring it
+	presence atomic.Uint32
+	senders  [bootstrap.MaxRanks / 64]atomic.Uint64 // the ranks whose ring to this one is in use
+	arena    arena.Place                            // set before any address in it is given out
+	hasArena atomic.Bool
+}
+
+func overlay[T any](memory []byte, offset int) *T {
+	var zero T
+	return (*T)(unsafe.Pointer(unsafe.SliceData(memory[offset:][:unsafe.Sizeof(zero)])))
+}
+
+func (s *segment) mailbox(rank int) *mailbox { return overlay[mailbox](s.memory, rank*mailboxBytes) }
+
+func (s *segment) slot(rank, side int) *slot {
+	return overlay[slot](s.memory, s.slots+(2*rank+side)*slotBytes)
+}
+
+func (s *segment) block(rank, side int) []byte {
+	return s.memory[s.blocks+(2*rank+side)*blockBytes:][:blockBytes]
+}
+
+func (s *segment) ring(from, to int) (*ring, []byte) {
+	offset := s.rings + (to*s.ranks+from)*(ringHead+s.ringData)
+	return overlay[ring](s.memory, offset), s.memory[offset+ringHead:][:s.ringData]
+}

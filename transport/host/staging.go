@@ -1,0 +1,138 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// Staging is a Stager and an Offload for device buffers. It passes them through
+// a capped pool of pinned memory, with the GPU's copies overlapping the host's.
+// It leaves the driver alone until it is given a buffer.
+type Staging struct {
+	env transport.Env
+
+	mu       sync.Mutex // for PinnedStats, which may be called during Close
+	pool     pool
+	down, up cuda.Stream // a stream for each direction, so that the two overlap
+}
+
+// NewStaging returns the factory of the staging transport, which pins at most
+// pinnedBytes of host memory.
+func NewStaging(pinnedBytes int64) transport.Factory {
+	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
+		if pinnedBytes < MinPinnedBytes {
+			return nil, errs.Invalidf("a pinned pool of %d bytes is below the %d that staging needs", pinnedBytes, MinPinnedBytes)
+		}
+		return &Staging{env: env, pool: pool{limit: pinnedBytes}}, nil
+	}
+}
+
+// Name returns "staging".
+func (s *Staging) Name() string { return "staging" }
+
+// PinnedStats describes the pool. It may be called at any time.
+func (s *Staging) PinnedStats() PinnedStats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pool.stats()
+}
+
+// Close implements transport.Transport.
+func (s *Staging) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.pool.close()
+	for _, stream := range []cuda.Stream{s.down, s.up} {
+		if stream != 0 {
+			err = errors.Join(err, s.pool.device.Driver().DestroyStream(s.pool.device.Context(), stream))
+		}
+	}
+	return err
+}
+
+// openPipe returns a pipe on the stream at *stream, or nil if u has no lane left.
+func (s *Staging) openPipe(u use, stream *cuda.Stream) (*pipe, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pool.device == nil {
+		device, err := s.env.GPU()
+		if err != nil {
+			return nil, err
+		}
+		s.pool.device = (*cuda.Device)(device)
+	}
+	driver, context := s.pool.device.Driver(), s.pool.device.Context()
+	if *stream == 0 {
+		var err error
+		if *stream, err = driver.NewStream(context); err != nil {
+			return nil, err
+		}
+	}
+	l, err := s.pool.get(u)
+	if l == nil {
+		return nil, err
+	}
+	return &pipe{staging: s, driver: driver, context: context, stream: *stream, lane: l}, nil
+}
+
+// A pipe is a lane with the stream that its copies run on.
+type pipe struct {
+	staging *Staging
+	driver  cuda.Driver
+	context cuda.Context
+	stream  cuda.Stream
+	lane    *lane
+}
+
+// chunk returns the chunk that the k'th piece of a buffer goes through.
+func (p *pipe) chunk(k int) *chunk { return &p.lane.chunks[k%2] }
+
+// fetch starts copying src to c at offset.
+func (p *pipe) fetch(c *chunk, offset int, src transport.Buffer) error {
+	c.inFlight = true
+	return p.driver.CopyToPinned(p.context, c.bytes[offset:][:src.Len()], cuda.Ptr(src.Device()), p.stream)
+}
+
+// store starts copying c at offset to dst.
+func (p *pipe) store(c *chunk, offset int, dst transport.Buffer) error {
+	c.inFlight = true
+	return p.driver.CopyFromPinned(p.context, cuda.Ptr(dst.Device()), c.bytes[offset:][:dst.Len()], p.stream)
+}
+
+// mark follows the last fetch or store for c.
+func (p *pipe) mark(c *chunk) error { return p.driver.RecordEvent(p.context, c.event, p.stream) }
+
+// landed reports whether the CPU may use c.
+func (p *pipe) landed(c *chunk) (bool, error) {
+	if !c.inFlight {
+		return true, nil
+	}
+	done, err := p.driver.EventDone(p.context, c.event)
+	c.inFlight = !done
+	return done, err
+}
+
+// drained reports whether no copy is in flight.
+func (p *pipe) drained() (bool, error) {
+	if done, err := p.landed(p.chunk(0)); !done {
+		return false, err
+	}
+	return p.landed(p.chunk(1))
+}
+
+// Close gives the lane back. Copies are in flight only after a failure.
+func (p *pipe) Close() (err error) {
+	if first, second := p.chunk(0), p.chunk(1); first.inFlight || second.inFlight {
+		err = p.driver.SyncStream(p.context, p.stream)
+		first.inFlight, second.inFlight = false, false
+	}
+	p.staging.mu.Lock()
+	defer p.staging.mu.Unlock()
+	p.staging.pool.put(p.lane)
+	return err
+}

@@ -1,0 +1,32 @@
+package host
+
+// The sizes at which the shared-memory transport changes method.
+const (
+	// eagerBytes is the largest message that is sent before it is matched.
+	eagerBytes = 8 << 10
+	// syscallBytes is the least for which process_vm_readv beats two copies.
+	syscallBytes = 8 << 10
+	// moveBytes is the most that a single copy does in one poll.
+	moveBytes = 1 << 20
+
+	// blockBytes is the most that a rank passes on in one round of a collective.
+	blockBytes = 256 << 10
+	// relayBytes is what it passes on when readers follow one round behind.
+	relayBytes = 32 << 10
+	// foldAllBytes is the most, over all ranks, that each of them reduces whole.
+	foldAllBytes = 8 << 10
+	// directBytes is the smallest block for which ranks spend a round on
+	// learning each other's addresses.
+	directBytes = 16 << 10
+	// scratchBytes is what a reduction reads from all ranks in one poll.
+	scratchBytes = 256 << 10
+)
+
+// ringDataBytes returns the room for payloads in each ring: a power of two,
+// smaller when there are many rings.
+func ringDataBytes(ranks int) int {
+	if ranks <= 16 {
+		return 128 << 10
+	}
+	return 8 * eagerBytes
+}

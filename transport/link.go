@@ -1,0 +1,53 @@
+package transport
+
+// Header is the fixed part of a frame. Its meaning is the engine's business.
+type Header [3]uint64
+
+// Bounds on [Limits.Payload].
+const (
+	MinPayload = 1 << 10
+	MaxPayload = 64 << 10
+)
+
+// Limits holds the sizes that suit a Link.
+type Limits struct {
+	// Payload is the most that one frame carries.
+	Payload int
+	// Eager is the largest message worth sending before it is matched. It is
+	// at most Payload.
+	Eager int
+}
+
+// Link carries frames. Between two ranks they arrive once, whole and in order.
+// Each peer is served by the first Link that reaches it.
+type Link interface {
+	Transport
+	// Reaches reports whether the link leads to peer, which may be this rank.
+	// Both ends agree, and the answer never changes.
+	Reaches(peer int) bool
+	Limits() Limits
+	// Send copies a frame on its way, or reports false if there is no room for
+	// it now. A frame that was taken arrives even if this end then closes.
+	Send(peer int, h Header, payload []byte) bool
+	// Nudge has [Env.Wake] called at peer, armed or not, once the frames
+	// already sent can be polled there.
+	Nudge(peer int)
+	// Poll hands r a bounded number of the frames that have arrived, and
+	// reports whether r took anything.
+	Poll(r Receiver) bool
+	// Arm asks for a call to [Env.Wake] when a frame next arrives, a peer
+	// leaves, or room appears where Send found none. The engine polls once more
+	// before it sleeps, so what came earlier needs no call. Spare calls are
+	// harmless.
+	Arm()
+}
+
+// Receiver takes what a Link delivers. Its methods may call Send and Nudge.
+type Receiver interface {
+	// Frame delivers a frame, whose payload is valid during the call only. If
+	// it reports false, a later Poll delivers the same frame again.
+	Frame(peer int, h Header, payload []byte) bool
+	// Left reports, once and after peer's last frame, that peer has closed its
+	// end or has died.
+	Left(peer int, died bool)
+}

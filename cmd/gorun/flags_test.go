@@ -43,7 +43,7 @@ func TestBadUsage(t *testing.T) {
 		"-n 1 --bind socket echo ran":     {"--bind", `"socket"`, "cores or none"},
 		"-n 1 --gpu-mode fast echo ran":   {"--gpu-mode", `"fast"`, "aware or staged"},
 		"-n 1 --gpus= echo ran":           {"--gpus", `""`},
-		"-n 1 --pinned-bytes 1K echo ran": {"--pinned-bytes", `"1K"`, "1MiB"},
+		"-n 1 --pinned-bytes 1K echo ran": {"--pinned-bytes", `"1K"`, "4MiB"},
 		"-n 1 --single-copy echo ran":     {"--single-copy", `"echo"`, "true or false"},
 	} {
 		gorun(t, strings.Fields(line)...).start().exits(statusUsage, mentions...)

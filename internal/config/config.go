@@ -15,7 +15,7 @@ const (
 const DeviceShare = -1
 
 // MinPinnedBytes is the smallest pinned pool that staging can work with.
-const MinPinnedBytes = 1 << 20
+const MinPinnedBytes = 4 << 20
 
 // Settings is the value of every setting.
 type Settings struct {

@@ -32,7 +32,7 @@ func wantInvalid(t *testing.T, err error, mentions ...string) {
 }
 
 var unusual = Settings{
-	GPUMode: Staged, GPUs: []int{2, 0, 2}, IPCCacheEntries: 7, IPCCacheBytes: 2 << 30, PinnedBytes: 1<<20 + 1,
+	GPUMode: Staged, GPUs: []int{2, 0, 2}, IPCCacheEntries: 7, IPCCacheBytes: 2 << 30, PinnedBytes: 4<<20 + 1,
 }
 
 func TestFromEnv(t *testing.T) {
@@ -44,7 +44,7 @@ func TestFromEnv(t *testing.T) {
 		"words": {map[string]string{"GORUN_GPUS": "All", "GORUN_IPC_CACHE_BYTES": "AUTO"}, Defaults()},
 		"untidy": {map[string]string{
 			"GORUN_GPU_MODE": " Staged\n", "GORUN_GPUS": "2, 0 ,2", "GORUN_IPC_CACHE_ENTRIES": " 7",
-			"GORUN_IPC_CACHE_BYTES": "2 gib", "GORUN_PINNED_BYTES": "1048577", "GORUN_SINGLE_COPY": "fAlse",
+			"GORUN_IPC_CACHE_BYTES": "2 gib", "GORUN_PINNED_BYTES": "4194305", "GORUN_SINGLE_COPY": "fAlse",
 		}, unusual},
 	} {
 		setEnv(t, test.variables)

@@ -1,0 +1,85 @@
+package collective
+
+import (
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// arguments are those of a collective, less the buffers that this rank ignores.
+type arguments struct {
+	kind       transport.Kind
+	send, recv Buffer
+	op         elem.Op
+	root       int
+}
+
+// check returns the shape of the call, unless its arguments do not fit each other.
+func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
+	if a.root < 0 || a.root >= size {
+		return shape, errs.Invalidf("root %s is not in 0 to %d", spell(a.root), size-1)
+	}
+	if a.send.err != nil {
+		return shape, a.send.err
+	}
+	if a.recv.err != nil {
+		return shape, a.recv.err
+	}
+
+	// block is the buffer that is one block long on every rank.
+	block, other := &a.send, &a.recv
+	if a.kind == transport.Scatter || a.kind == transport.Broadcast && rank != a.root {
+		block, other = other, block
+	}
+	shape = transport.Shape{
+		Kind: a.kind, Type: block.data.Type, Op: a.op, Device: block.data.OnDevice(),
+		Root: int32(a.root), Count: block.Len(),
+	}
+	if a.kind.Reduces() && !a.op.Fits(shape.Type) && (shape.Type != elem.None || a.op == elem.NoOp) {
+		return shape, errs.Invalidf("%v cannot reduce %v elements", a.op, shape.Type)
+	}
+	if shape.Count == 0 {
+		shape.Type = elem.None // Buffer{} is as good as any empty buffer
+	}
+	switch {
+	case a.kind == transport.Allreduce, a.kind == transport.Reduce && rank == a.root:
+		err = a.checkPair(block, other, 1, 0)
+	case (a.kind == transport.Scatter || a.kind == transport.Gather) && rank == a.root:
+		err = a.checkPair(block, other, size, rank)
+	}
+	return shape, err
+}
+
+// checkPair checks that whole holds the given number of blocks like block, and
+// overlaps it only if it is the one numbered own.
+func (a *arguments) checkPair(block, whole *Buffer, blocks, own int) error {
+	send, recv := &a.send.data, &a.recv.data
+	if send.Len() > 0 && recv.Len() > 0 && send.Type != recv.Type {
+		return errs.Invalidf("send holds %v and recv holds %v", send.Type, recv.Type)
+	}
+	size := block.data.Len()
+	if whole.data.Len()/blocks != size || whole.data.Len()%blocks != 0 {
+		return a.lengthError(block, blocks)
+	}
+	if size == 0 {
+		return nil
+	}
+	if send.OnDevice() != recv.OnDevice() {
+		return errs.Invalidf("one of send and recv is on the GPU and the other is not")
+	}
+	if at := int(block.start() - whole.start()); -size < at && at < blocks*size && at != own*size {
+		return errs.Invalidf("send and recv overlap, %d bytes from where they would be in place", at-own*size)
+	}
+	return nil
+}
+
+func (a *arguments) lengthError(block *Buffer, blocks int) error {
+	switch {
+	case a.kind.Reduces():
+		return errs.Invalidf("recv has %d elements, and send has %d", a.recv.Len(), a.send.Len())
+	case a.kind == transport.Scatter:
+		return errs.Invalidf("send has %d elements, and not %d for each of %d ranks", a.send.Len(), block.Len(), blocks)
+	default:
+		return errs.Invalidf("recv has %d elements, and not %d for each of %d ranks", a.recv.Len(), block.Len(), blocks)
+	}
+}

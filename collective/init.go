@@ -1,0 +1,108 @@
+package collective
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/gorun/internal/bootstrap"
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/engine"
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/setup"
+	"github.com/gorun-hpc/gorun/ipccache"
+	"github.com/gorun-hpc/gorun/transport"
+	"github.com/gorun-hpc/gorun/transport/cudaipc"
+	"github.com/gorun-hpc/gorun/transport/host"
+)
+
+// joined is set while this process has a Comm with other processes. Two at once
+// could pair up differently on different ranks.
+var joined atomic.Bool
+
+// Init joins the job that gorun started, and returns once all its ranks have.
+// Without a launcher, the job is this process alone. ctx bounds the call, not
+// the life of the Comm. After Close, Init may be called again.
+func Init(ctx context.Context, opts ...Option) (*Comm, error) {
+	s, err := setup.New(opts)
+	if err != nil {
+		return nil, failed("Init", err)
+	}
+	job, err := bootstrap.Join()
+	if err != nil {
+		return nil, failed("Init", err)
+	}
+	leave := func() {}
+	if job.Size() > 1 {
+		if joined.Swap(true) {
+			return nil, failed("Init", errs.Invalidf("this process already has an open Comm"))
+		}
+		leave = func() { joined.Store(false) }
+	}
+	return join(ctx, job, s, leave)
+}
+
+// Main is the whole of a typical main function. It calls Init, fn and Close, and
+// exits: with status 0, or after printing the error, with status 1.
+func Main(fn func(context.Context, *Comm) error, opts ...Option) {
+	ctx := context.Background()
+	c, err := Init(ctx, opts...)
+	if err == nil {
+		// After an error there is no Close, so the other ranks fail at once,
+		// whatever they are waiting for.
+		if err = fn(ctx, c); err == nil {
+			err = c.Close()
+		}
+		if err != nil {
+			err = fmt.Errorf("rank %d: %w", c.Rank(), err)
+		}
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// join makes a rank's Comm. It calls leave if that fails, and else after Close.
+func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) (*Comm, error) {
+	c := &Comm{size: job.Size(), job: job, afterClose: leave}
+	c.gpu = &engine.GPU{
+		Load:      func() (cuda.Driver, error) { return s.Driver(job.Rank()) },
+		Ordinals:  s.GPUs,
+		LocalRank: job.LocalRank(),
+	}
+	err := agree(ctx, job, s)
+	if err == nil {
+		c.engine, err = engine.New(ctx, job, c.gpu, transports(job, s))
+	}
+	if err != nil {
+		leave()
+		return nil, failed("Init", err)
+	}
+	c.group = c.engine.World()
+	return c, nil
+}
+
+// agree checks that all ranks will make the same list of transports.
+func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
+	mine := fmt.Sprintf("GPU mode %s and %d added transports", s.GPUMode, len(s.Transports))
+	all, err := job.Exchange(ctx, []byte(mine))
+	for rank, theirs := range all {
+		if string(theirs) != mine {
+			return fmt.Errorf("%w: rank %d has %s, and rank %d has %s", ErrMismatch, job.Rank(), mine, rank, theirs)
+		}
+	}
+	return err
+}
+
+// transports lists a rank's transports in order of preference.
+func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
+	list := append([]transport.Factory(nil), s.Transports...)
+	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
+	if s.GPUMode == Aware {
+		list = append(list, cudaipc.New(ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes}))
+	}
+	return append(list, host.NewStaging(s.PinnedBytes))
+}

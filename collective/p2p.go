@@ -1,0 +1,119 @@
+package collective
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+
+	"github.com/gorun-hpc/gorun/internal/engine"
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// These are far from -1, so that rank-1 on rank 0 is an error and not a wildcard.
+const (
+	// AnySource as a source matches a message from any rank.
+	AnySource = engine.AnySource
+	// AnyTag as the tag of a receive matches any tag.
+	AnyTag = engine.AnyTag
+	// ProcNull as a source or a destination is nobody: the operation completes at once.
+	ProcNull = engine.ProcNull
+)
+
+// MaxTag is the largest tag. The smallest is 0.
+const MaxTag = math.MaxInt32
+
+// Status describes a received message. It is also set with ErrTruncated and ErrMismatch.
+type Status struct {
+	Source, Tag int
+	Count       int // in the sender's elements
+	Bytes       int
+}
+
+var (
+	nullStatus  = engine.Status{Source: ProcNull, Tag: AnyTag}
+	nullRequest = (*Request)(engine.Finished(nullStatus, nil))
+)
+
+// Send sends b to rank dest, and returns once b may be reused. That may not be
+// until dest has posted the matching receive.
+func (c *Comm) Send(ctx context.Context, b Buffer, dest, tag int) error {
+	err := c.checkMessage(&b, dest, tag, false)
+	if err == nil && dest != ProcNull {
+		err = c.group.Send(ctx, &b.data, dest, tag)
+	}
+	if err != nil {
+		return messageFailed("Send to", dest, tag, err)
+	}
+	return nil
+}
+
+// Recv waits for the first message that matches source and tag, and stores it at
+// the start of b. The element types must be the same, unless either is byte.
+func (c *Comm) Recv(ctx context.Context, b Buffer, source, tag int) (Status, error) {
+	var status engine.Status
+	err := c.checkMessage(&b, source, tag, true)
+	switch {
+	case err != nil:
+	case source == ProcNull:
+		status = nullStatus
+	default:
+		status, err = c.group.Recv(ctx, &b.data, source, tag)
+	}
+	if err != nil {
+		err = messageFailed("Recv from", source, tag, err)
+	}
+	return Status(status), err
+}
+
+// Isend starts a Send. Any error comes from Wait.
+func (c *Comm) Isend(b Buffer, dest, tag int) *Request {
+	r, err := (*engine.Request)(nullRequest), c.checkMessage(&b, dest, tag, false)
+	if err == nil && dest != ProcNull {
+		r, err = c.group.Isend(&b.data, dest, tag)
+	}
+	if err != nil {
+		r = engine.Finished(engine.Status{}, messageFailed("Isend to", dest, tag, err))
+	}
+	return (*Request)(r)
+}
+
+// Irecv starts a Recv. Any error comes from Wait.
+func (c *Comm) Irecv(b Buffer, source, tag int) *Request {
+	r, err := (*engine.Request)(nullRequest), c.checkMessage(&b, source, tag, true)
+	if err == nil && source != ProcNull {
+		r, err = c.group.Irecv(&b.data, source, tag)
+	}
+	if err != nil {
+		r = engine.Finished(engine.Status{}, messageFailed("Irecv from", source, tag, err))
+	}
+	return (*Request)(r)
+}
+
+func (c *Comm) checkMessage(b *Buffer, peer, tag int, wildcards bool) error {
+	if uint(peer) >= uint(c.size) && peer != ProcNull && (peer != AnySource || !wildcards) {
+		return errs.Invalidf("rank %s is not in 0 to %d", spell(peer), c.size-1)
+	}
+	if uint(tag) > MaxTag && (tag != AnyTag || !wildcards) {
+		return errs.Invalidf("tag %s is not in 0 to %d", spell(tag), MaxTag)
+	}
+	return b.err
+}
+
+func messageFailed(call string, peer, tag int, err error) error {
+	return failed(fmt.Sprintf("%s %s, tag %s", call, spell(peer), spell(tag)), err)
+}
+
+// spell returns a rank or a tag as the program wrote it.
+func spell(n int) string {
+	switch n {
+	case AnySource:
+		return "AnySource"
+	case AnyTag:
+		return "AnyTag"
+	case ProcNull:
+		return "ProcNull"
+	default:
+		return strconv.Itoa(n)
+	}
+}

@@ -1,0 +1,42 @@
+package collective
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gorun-hpc/gorun/internal/engine"
+)
+
+// Request is an operation that has been started. It advances while the program
+// computes, but its buffer is not the program's again until Wait returns.
+type Request engine.Request
+
+// Wait returns once the operation is over. The Status is that of a received
+// message. Wait may be repeated, and returns at once on a nil Request.
+func (r *Request) Wait(ctx context.Context) (Status, error) {
+	if r == nil {
+		return Status{}, nil
+	}
+	request := (*engine.Request)(r)
+	status, err := request.Wait(ctx)
+	if err != nil {
+		if receives, peer, tag, started := request.Operation(); started && receives {
+			err = messageFailed("Irecv from", peer, tag, err)
+		} else if started {
+			err = messageFailed("Isend to", peer, tag, err)
+		}
+	}
+	return Status(status), err
+}
+
+// Waitall waits for every request, also after one has failed, and joins their
+// errors. It skips nil requests.
+func Waitall(ctx context.Context, reqs ...*Request) error {
+	var failures []error
+	for _, r := range reqs {
+		if _, err := r.Wait(ctx); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,41 @@
+// Package setup holds what collective's options act on. It is a package of its
+// own so that this module's tests can set what users cannot: the driver.
+package setup
+
+import (
+	"slices"
+
+	"github.com/gorun-hpc/gorun/internal/config"
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// Setup is everything that decides how a rank starts.
+type Setup struct {
+	config.Settings
+	Transports []transport.Factory
+	Driver     func(rank int) (cuda.Driver, error)
+}
+
+// Option changes a Setup.
+type Option func(*Setup)
+
+// New applies options to the settings in the environment, and checks the result.
+func New(options []Option) (*Setup, error) {
+	settings, err := config.FromEnv()
+	if err != nil {
+		return nil, err
+	}
+	s := &Setup{Settings: settings, Driver: func(int) (cuda.Driver, error) { return cuda.System() }}
+	for i, option := range options {
+		if option == nil {
+			return nil, errs.Invalidf("option %d is nil", i)
+		}
+		option(s)
+	}
+	if slices.ContainsFunc(s.Transports, func(f transport.Factory) bool { return f == nil }) {
+		return nil, errs.Invalidf("WithTransport was given a nil factory")
+	}
+	return s, s.Check()
+}

@@ -1,0 +1,137 @@
+// Package cudaipc moves device buffers between the ranks of one machine without
+// going through the host, and reduces them in its own kernels.
+//
+// A rank reaches a peer's buffer by mapping the allocation it lies in. Mappings
+// are kept in a bounded cache (lease.go), and the owner has them closed before it
+// frees the memory (exports.go). What cannot be mapped is declined.
+//
+// A GPU takes about 140 µs to switch between processes, so of the ranks that
+// share one, only the lowest ever queues work on it here: it is their driver.
+package cudaipc
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/ipccache"
+	"github.com/gorun-hpc/gorun/transport"
+	"github.com/gorun-hpc/gorun/transport/cudaipc/internal/kernels"
+)
+
+// Transport is a Mover and an Offload for device buffers. It leaves the driver
+// alone until it is given one.
+type Transport struct {
+	env    transport.Env
+	rank   int
+	limits ipccache.Limits
+
+	// Set once by open. The cache comes last, for other goroutines to test.
+	device  *cuda.Device
+	process processID
+	stream  cuda.Stream
+	cache   atomic.Pointer[mappings]
+
+	kernels     *kernels.Set // loaded by the first reduction that this rank drives
+	spareEvents []cuda.Event
+	drivenPeers map[int]bool // those known to leave all copying to this rank
+
+	exports exports
+
+	mu       sync.Mutex
+	closed   bool
+	closeErr error // from closing mappings
+	stop     chan struct{}
+	routines sync.WaitGroup
+}
+
+// New returns the transport's factory. limits bounds the mappings that a rank
+// holds; negative Bytes stand for an eighth of its device's memory.
+func New(limits ipccache.Limits) transport.Factory {
+	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
+		t := &Transport{env: env, rank: env.Rank(), limits: limits, drivenPeers: map[int]bool{}, stop: make(chan struct{})}
+		t.exports.init(env)
+		return t, nil
+	}
+}
+
+// Name returns "cudaipc".
+func (t *Transport) Name() string { return "cudaipc" }
+
+// CacheStats describes the cache of mappings. It may be called at any time.
+func (t *Transport) CacheStats() ipccache.Stats {
+	if cache := t.cache.Load(); cache != nil {
+		return cache.Stats()
+	}
+	return ipccache.Stats{}
+}
+
+// processID is equal for ranks that share an address space.
+type processID uint64
+
+var processSeed = maphash.MakeSeed()
+
+func (t *Transport) open() error {
+	if t.device != nil {
+		return nil
+	}
+	gpu, err := t.env.GPU()
+	if err != nil {
+		return err
+	}
+	device := (*cuda.Device)(gpu)
+	if t.limits.Bytes < 0 {
+		_, total, err := gpu.MemInfo()
+		if err != nil {
+			return err
+		}
+		t.limits.Bytes = total / 8
+	}
+	if t.stream, err = device.Driver().NewStream(device.Context()); err != nil {
+		return err
+	}
+	t.device, t.process = device, processID(maphash.Comparable(processSeed, device.Driver()))
+	t.cache.Store(ipccache.New(t.limits, t.closeMapping))
+	device.AddSharer(&t.exports)
+	t.spawn(func() { t.exports.sweep(device.Driver(), t.stop) })
+	return nil
+}
+
+// spawn runs f off the progress path, unless the transport has closed.
+func (t *Transport) spawn(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.closed {
+		t.routines.Go(f)
+	}
+}
+
+// Close closes this rank's mappings and waits for the peers to close theirs of
+// its memory, which the program may then free.
+func (t *Transport) Close() error {
+	t.drop(func(mappingKey) bool { return true })
+	t.exports.unshareAll()
+
+	t.mu.Lock()
+	t.closed = true
+	t.mu.Unlock()
+	close(t.stop)
+	t.routines.Wait()
+	if t.device == nil {
+		return nil
+	}
+
+	t.device.RemoveSharer(&t.exports)
+	driver, context := t.device.Driver(), t.device.Context()
+	err := errors.Join(t.closeErr, driver.DestroyStream(context, t.stream))
+	for _, event := range t.spareEvents {
+		err = errors.Join(err, driver.DestroyEvent(context, event))
+	}
+	if t.kernels != nil {
+		err = errors.Join(err, t.kernels.Close())
+	}
+	return err
+}

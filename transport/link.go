@@ -35,10 +35,10 @@ type Link interface {
 	// Poll hands r a bounded number of the frames that have arrived, and
 	// reports whether r took anything.
 	Poll(r Receiver) bool
-	// Arm asks for a call to [Env.Wake] when a frame next arrives, a peer
-	// leaves, or room appears where Send found none. The engine polls once more
-	// before it sleeps, so what came earlier needs no call. Spare calls are
-	// harmless.
+	// Arm asks for a call to [Env.Wake] when a frame next arrives, or room
+	// appears where Send found none. The engine polls once more before it
+	// sleeps, so what came earlier needs no call. A peer's leaving needs one
+	// whether the link is armed or not. Spare calls are harmless.
 	Arm()
 }
 

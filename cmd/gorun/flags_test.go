@@ -22,11 +22,11 @@ func TestFlagsEndAtTheProgram(t *testing.T) {
 
 func TestSettingsReachRanks(t *testing.T) {
 	t.Setenv("GORUN_GPU_MODE", "aware")
-	t.Setenv("GORUN_PINNED_BYTES", "2M")
+	t.Setenv("GORUN_PINNED_BYTES", "8M")
 	gorun(t, "-n", "1", "--tag-output", "--gpu-mode", "Staged", "--gpus", "0, 2", "--ipc-cache-entries", "0",
 		"--ipc-cache-bytes=2G", "--single-copy=false", "sh", "-c",
 		"echo $GORUN_GPU_MODE $GORUN_GPUS $GORUN_IPC_CACHE_ENTRIES $GORUN_IPC_CACHE_BYTES $GORUN_PINNED_BYTES $GORUN_SINGLE_COPY",
-	).start().expect("[0] staged 0,2 0 2GiB 2M false").exits(0)
+	).start().expect("[0] staged 0,2 0 2GiB 8M false").exits(0)
 }
 
 func TestBadUsage(t *testing.T) {

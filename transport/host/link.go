@@ -86,7 +86,7 @@ func (s *Shm) readNews() {
 			p.left, s.anyLeft = true, true
 			s.leaving = append(s.leaving, rank)
 		}
-		if p.in == nil && mine.senders[rank/64].Load()>>(rank%64)&1 != 0 {
+		if p.in == nil && mine.hasSender(rank) {
 			p.in = &consumer{from: rank}
 			p.in.ring, p.in.data = s.segment.ring(rank, s.rank)
 			s.inbound = append(s.inbound, p.in)
@@ -136,6 +136,6 @@ func (s *Shm) Nudge(peer int) {
 		s.env.Wake()
 	} else if s.bell.ring(peer) != nil {
 		// Out of descriptors, say. The peer's watch finds this, late but surely.
-		s.peers[peer].mailbox.missed.Store(true)
+		s.peers[peer].mailbox.news.Add(1)
 	}
 }

@@ -39,16 +39,18 @@ func (s *Shm) alive(rank int) bool {
 }
 
 // watch looks after the next rank that is present, so that each has one watcher.
+// It also wakes this rank for news that came without a ring of its bell.
 func (s *Shm) watch() {
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
-	for {
+	for seen := uint32(0); ; {
 		select {
 		case <-s.stop:
 			return
 		case <-ticker.C:
 		}
-		if missed := &s.peers[s.rank].mailbox.missed; missed.Load() && missed.Swap(false) {
+		if news := s.peers[s.rank].mailbox.news.Load(); news != seen {
+			seen = news
 			s.env.Wake()
 		}
 		for rank := (s.rank + 1) % s.size; rank != s.rank; rank = (rank + 1) % s.size {
@@ -70,8 +72,16 @@ func (s *Shm) announceDeparture(rank int, how presence) {
 		return
 	}
 	for peer := range s.peers {
-		if mailbox := s.peers[peer].mailbox; presence(mailbox.presence.Load()) == present {
-			mailbox.news.Add(1)
+		mailbox := s.peers[peer].mailbox
+		if presence(mailbox.presence.Load()) != present {
+			continue
+		}
+		mailbox.news.Add(1)
+		// Ringing every bell would make the end of a job quadratic. A rank that has
+		// written to this one may be waiting for its answer; the rest can be late.
+		if s.peers[rank].mailbox.hasSender(peer) {
+			s.Nudge(peer)
+		} else {
 			s.wake(peer)
 		}
 	}

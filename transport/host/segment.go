@@ -60,12 +60,13 @@ func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 type mailbox struct {
 	news     atomic.Uint32 // goes up after a change to senders or to any rank's presence
 	asleep   atomic.Bool   // whoever clears it rings the rank's bell
-	missed   atomic.Bool   // somebody could not ring it
 	presence atomic.Uint32
 	senders  [bootstrap.MaxRanks / 64]atomic.Uint64 // the ranks whose ring to this one is in use
 	arena    arena.Place                            // set before any address in it is given out
 	hasArena atomic.Bool
 }
+
+func (m *mailbox) hasSender(rank int) bool { return m.senders[rank/64].Load()>>(rank%64)&1 != 0 }
 
 func overlay[T any](memory []byte, offset int) *T {
 	var zero T

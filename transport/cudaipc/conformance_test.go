@@ -1,0 +1,13 @@
+package cudaipc_test
+
+import (
+	"testing"
+
+	"github.com/gorun-hpc/gorun/ipccache"
+	"github.com/gorun-hpc/gorun/transport/cudaipc"
+	"github.com/gorun-hpc/gorun/transport/transporttest"
+)
+
+func TestConforms(t *testing.T) {
+	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(ipccache.Limits{Entries: 16, Bytes: -1}), Device: true})
+}

@@ -1,0 +1,16 @@
+package host_test
+
+import (
+	"testing"
+
+	"github.com/gorun-hpc/gorun/transport/host"
+	"github.com/gorun-hpc/gorun/transport/transporttest"
+)
+
+func TestShmConforms(t *testing.T) {
+	transporttest.Run(t, transporttest.Subject{Factory: host.NewShm(host.ShmOptions{SingleCopy: true})})
+}
+
+func TestStagingConforms(t *testing.T) {
+	transporttest.Run(t, transporttest.Subject{Factory: host.NewStaging(host.MinPinnedBytes), Device: true})
+}

@@ -1,0 +1,190 @@
+package transporttest
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/ranktest"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+func testLink(t *testing.T, factory transport.Factory) {
+	for _, test := range []struct {
+		name string
+		run  func(*rig, []*station)
+	}{
+		{"FramesArriveWholeAndInOrder", framesArrive},
+		{"ARefusedFrameComesAgain", refusedFrame},
+		{"AFrameWakesAnArmedRank", frameWakes},
+		{"RoomWakesAnArmedSender", roomWakes},
+		{"NudgeWakesAnUnarmedRank", nudgeWakes},
+		{"LeavingComesAfterTheLastFrame", leaving},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			r := newRig(t, factory, nil)
+			var stations []*station
+			for _, e := range r.ends {
+				stations = append(stations, &station{end: e, Link: e.transport.(transport.Link)})
+			}
+			for from, s := range stations {
+				for to, other := range stations {
+					if s.Reaches(to) != other.Reaches(from) || from != to && !s.Reaches(to) {
+						t.Fatalf("ranks %d and %d do not both reach each other", from, to)
+					}
+				}
+			}
+			test.run(r, stations)
+		})
+	}
+}
+
+// A station sends numbered frames, and checks those that it receives.
+type station struct {
+	*end
+	transport.Link
+	sent, received [rigRanks]int
+	refuse         bool
+	refused        int
+	left           []int
+}
+
+// frame returns the n'th frame from a rank. Sizes go through every small value
+// and then jump about, up to the limit.
+func (s *station) frame(from, n int) (transport.Header, []byte) {
+	size, limit := n, s.Limits().Payload
+	if n > 200 {
+		size = []int{0, limit, n % 40, n * n % limit, limit - 1}[n%5]
+	}
+	return transport.Header{uint64(from), uint64(n), ^uint64(n)}, ranktest.Pattern(elem.TypeUint8, size, n+from)
+}
+
+func (s *station) send(to int) bool {
+	h, payload := s.frame(s.Rank(), s.sent[to])
+	if !s.Send(to, h, payload) {
+		return false
+	}
+	clear(payload) // Send has made its copy
+	s.sent[to]++
+	return true
+}
+
+func (s *station) Frame(from int, h transport.Header, payload []byte) bool {
+	wantHeader, wantPayload := s.frame(from, s.received[from])
+	if h != wantHeader || !bytes.Equal(payload, wantPayload) || slices.Contains(s.left, from) {
+		s.rig.Fatalf("rank %d got %x with %d bytes from rank %d, want %x with %d; ranks %v had left",
+			s.Rank(), h, len(payload), from, wantHeader, len(wantPayload), s.left)
+	}
+	if s.refuse {
+		s.refused++
+		return false
+	}
+	s.received[from]++
+	return true
+}
+
+func (s *station) Left(peer int, died bool) {
+	if died {
+		s.rig.Errorf("rank %d closed, and rank %d heard that it died", peer, s.Rank())
+	}
+	s.left = append(s.left, peer)
+}
+
+// settle discards wake-ups that are owed to earlier events.
+func (s *station) settle() {
+	s.Poll(s)
+	select {
+	case <-s.woken:
+	default:
+	}
+}
+
+func (s *station) awaitWake(why string) {
+	s.rig.Helper()
+	select {
+	case <-s.woken:
+	case <-time.After(never):
+		s.rig.Fatalf("rank %d was not woken by %s", s.Rank(), why)
+	}
+}
+
+func framesArrive(r *rig, stations []*station) {
+	const frames = 700
+	r.until("all frames arrive", func() bool {
+		all := true
+		for _, s := range stations {
+			for peer := range stations {
+				for s.Reaches(peer) && s.sent[peer] < frames && s.send(peer) {
+					// Fill the link, so that it has to push back.
+				}
+				all = all && (!s.Reaches(peer) || s.received[peer] == frames)
+			}
+			s.Poll(s)
+		}
+		return all
+	})
+}
+
+func refusedFrame(r *rig, stations []*station) {
+	from, to := stations[0], stations[1]
+	r.until("two frames are sent", func() bool { return from.send(1) && from.sent[1] == 2 })
+	to.refuse = true
+	r.until("the first is refused twice", func() bool {
+		if to.Poll(to) {
+			r.Fatal("Poll reports that a refused frame was taken")
+		}
+		return to.refused >= 2
+	})
+	to.refuse = false
+	r.until("both are taken", func() bool { to.Poll(to); return to.received[0] == 2 })
+}
+
+func frameWakes(r *rig, stations []*station) {
+	from, to := stations[2], stations[0]
+	for n := 1; n <= 3; n++ {
+		to.settle()
+		to.Arm()
+		to.Poll(to)
+		r.until("a frame is sent", func() bool { return from.send(0) })
+		to.awaitWake("a frame")
+		r.until("it arrives", func() bool { to.Poll(to); return to.received[2] == n })
+	}
+}
+
+func roomWakes(r *rig, stations []*station) {
+	from, to := stations[0], stations[1]
+	r.until("the link is full", func() bool { return !from.send(1) })
+	from.settle()
+	from.Arm()
+	if from.Poll(from); from.send(1) {
+		return // room came by itself, before the sender would have slept
+	}
+	r.until("the frames arrive", func() bool { to.Poll(to); return to.received[0] == from.sent[1] })
+	from.awaitWake("room")
+	r.until("there is room", func() bool { from.Poll(from); return from.send(1) })
+}
+
+func nudgeWakes(r *rig, stations []*station) {
+	from, to := stations[1], stations[2]
+	to.settle()
+	r.until("a frame is sent", func() bool { return from.send(2) })
+	from.Nudge(2)
+	to.awaitWake("Nudge")
+	r.until("it arrives", func() bool { to.Poll(to); return to.received[1] == 1 })
+}
+
+func leaving(r *rig, stations []*station) {
+	leaver, friend, stranger := stations[1], stations[0], stations[2]
+	r.until("frames are sent", func() bool { return !leaver.send(0) || leaver.sent[0] == 100 })
+	stranger.settle()
+	leaver.close()
+	stranger.awaitWake("a peer leaving")
+	for _, s := range []*station{friend, stranger} {
+		r.until("the leaving is reported", func() bool { s.Poll(s); return len(s.left) > 0 })
+		if s.Poll(s); !slices.Equal(s.left, []int{1}) || s.received[1] != leaver.sent[s.Rank()] {
+			r.Errorf("rank %d heard that %v left, after %d of %d frames", s.Rank(), s.left, s.received[1], leaver.sent[s.Rank()])
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// buffers are a rank's allocations for one measurement.
+type buffers struct {
+	bytes      int // in each
+	send, recv region
+	master     region // what --rewrite copies to send
+	driverCost int64  // the GPU memory that they took, over all ranks
+}
+
+// buffersPerRank returns how many regions of a buffers are in use.
+func (o *options) buffersPerRank() int {
+	if o.rewrite {
+		return 3
+	}
+	return 2
+}
+
+func (b *buffers) regions() []*region { return []*region{&b.send, &b.recv, &b.master} }
+
+// withBuffers calls use with new buffers that fit c, and frees them.
+func (s *session) withBuffers(ctx context.Context, c cell, use func(*buffers) error) (err error) {
+	b := &buffers{bytes: c.size * c.pattern.room(s.comm.Size())}
+	defer func() {
+		for _, r := range b.regions() {
+			if r.free != nil {
+				err = errors.Join(err, r.free())
+			}
+		}
+	}()
+
+	// The driver rounds allocations up, so only it can say what they cost.
+	before, err := s.gauge.used(ctx)
+	if err != nil {
+		return err
+	}
+	if err := agree(ctx, s.comm, s.allocate(b)); err != nil {
+		return err
+	}
+	after, err := s.gauge.used(ctx)
+	if err != nil {
+		return err
+	}
+	b.driverCost = after - before
+	return use(b)
+}
+
+func (s *session) allocate(b *buffers) (err error) {
+	for _, r := range b.regions()[:s.buffersPerRank()] {
+		if *r, err = s.memory.allocate(s.comm, b.bytes); err != nil {
+			return fmt.Errorf("allocating %s: %w", formatSize(b.bytes), err)
+		}
+	}
+	return nil
+}

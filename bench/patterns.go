@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+
+	"github.com/gorun-hpc/gorun/collective"
+)
+
+// A pattern is a choice of --patterns.
+type pattern struct {
+	name  string
+	about string // what a row's size and time mean
+
+	pair       bool // between ranks 0 and 1, while the others idle
+	rooted     bool
+	reduces    bool
+	empty      bool // carries no data, and so has no size or type
+	deviceOnly bool
+
+	// messages divides the time of a call. 0 counts as 1.
+	messages int
+	// blocks is how many messages a buffer holds. 0 stands for one for each rank.
+	blocks int
+	// bandwidth scales size over time to algbw, and that to busbw. nil is 1 and 1.
+	bandwidth func(ranks float64) (alg, bus float64)
+
+	// plan returns a rank's part.
+	plan func(ctx context.Context, e *endpoint) part
+	// campaign is set in place of plan by a pattern that takes all the sizes at
+	// once, and has its own way to measure.
+	campaign func(ctx context.Context, s *session, c cell) (result, error)
+}
+
+var patterns = []*pattern{latency, stream, halo, barrier, broadcast, reduce, allreduce, scatter, gather, churn}
+
+func (p *pattern) String() string { return p.name }
+
+// room returns how many blocks to allocate for each of the buffers.
+func (p *pattern) room(ranks int) int {
+	if p.blocks > 0 {
+		return p.blocks
+	}
+	return max(ranks, 2) // even a lone rank has two halos
+}
+
+// An endpoint is what a rank has to play a pattern with.
+type endpoint struct {
+	comm              *collective.Comm
+	rank, ranks, root int
+	op                collective.Op
+	send, recv        blocks
+}
+
+// blocks is a buffer that is cut into messages of count elements.
+type blocks struct {
+	whole collective.Buffer
+	count int
+}
+
+func (b blocks) at(i int) collective.Buffer { return b.whole.Sub(i*b.count, (i+1)*b.count) }
+
+func (b blocks) first(n int) collective.Buffer { return b.whole.Sub(0, n*b.count) }
+
+// A part is what one rank does in a pattern, and what must come of it.
+type part struct {
+	sends    int      // how many blocks of the send buffer it reads
+	receives []origin // what each block of the receive buffer must then hold
+	// call is what gets timed. Whatever can be prepared is outside it.
+	call func() error
+}
+
+// idle is the part of a rank that a pattern leaves out.
+var idle = part{call: func() error { return nil }}
+
+// An origin is a block of some rank's send buffer.
+type origin struct{ rank, block int }
+
+// everyRank as the rank of an origin stands for the reduction over all of them.
+const everyRank = -1

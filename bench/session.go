@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/gorun-hpc/gorun/collective"
+)
+
+// A cell is one thing to measure.
+type cell struct {
+	pattern *pattern
+	element *element
+	op      reduction
+	size    int // bytes in a message, or in one rank's part of a collective
+}
+
+// A result is a measured cell. It is the same on all ranks.
+type result struct {
+	cell
+	memory       *memory
+	ranks, root  int
+	calls        int // in a batch, or steps of churn
+	microseconds float64
+	wrong        int64
+	route        route
+	held         footprint
+	history      *history // of churn
+}
+
+// A session measures one kind of memory on one Comm. All ranks call its methods together.
+type session struct {
+	*options
+	comm   *collective.Comm
+	memory *memory
+	gauge  *gauge // nil for host memory
+	round  int    // counts the checks so far
+}
+
+func newSession(ctx context.Context, c *collective.Comm, o *options, m *memory) (s *session, err error) {
+	s = &session{options: o, comm: c, memory: m}
+	if m.onDevice() {
+		s.gauge, err = newGauge(ctx, c)
+	}
+	return s, err
+}
+
+func (s *session) measure(ctx context.Context, c cell) (r result, err error) {
+	if c.pattern.campaign != nil {
+		r, err = c.pattern.campaign(ctx, s, c)
+	} else {
+		r, err = s.measureCalls(ctx, c)
+	}
+	if err != nil {
+		err = fmt.Errorf("rank %d: %v of %s in %v memory: %w", s.comm.Rank(), c.pattern, formatSize(c.size), s.memory, err)
+	}
+	return r, err
+}
+
+// measureCalls checks one call, then the timed ones, then one more.
+func (s *session) measureCalls(ctx context.Context, c cell) (result, error) {
+	r, tally := result{cell: c}, tally{traffic: traffic{}}
+	err := s.withBuffers(ctx, c, func(b *buffers) error {
+		t := s.newTrial(ctx, c, b, &tally)
+		if _, err := t.checkedCall(ctx); err != nil {
+			return err
+		}
+		err := t.checked(func() error {
+			debug.FreeOSMemory() // or the runtime would clear up our garbage during the batches
+			median, calls, err := medianBatch(func(n int) (time.Duration, error) { return t.batch(ctx, n) }, s.warmup, s.calls)
+			r.calls, r.microseconds = calls, microsecondsEach(median, calls)/float64(max(c.pattern.messages, 1))
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if _, err := t.checkedCall(ctx); err != nil {
+			return err
+		}
+		r.held, err = s.gauge.footprint(ctx, b.driverCost)
+		return err
+	})
+	if err != nil {
+		return r, err
+	}
+	return s.conclude(ctx, r, tally)
+}
+
+// conclude completes r with the sum of all ranks' tallies.
+func (s *session) conclude(ctx context.Context, r result, mine tally) (_ result, err error) {
+	r.memory, r.ranks, r.root = s.memory, s.comm.Size(), s.root
+	if r.wrong, err = collective.AllreduceValue(ctx, s.comm, mine.wrong, collective.Sum); err != nil {
+		return r, err
+	}
+	total, err := mine.traffic.overAllRanks(ctx, s.comm)
+	if !r.pattern.empty {
+		r.route = total.route(s.memory)
+	}
+	return r, err
+}

@@ -49,7 +49,10 @@ func (b *bench) run(ctx context.Context) error {
 			if p.deviceOnly && !m.onDevice() {
 				continue
 			}
-			if err := b.inSession(ctx, b.options, m, func(ctx context.Context, s *session) error { return b.table(ctx, s, p) }); err != nil {
+			err := b.inSession(ctx, b.options, m, func(ctx context.Context, s *session) error {
+				return s.measureAll(ctx, p, b.print)
+			})
+			if err != nil {
 				return err
 			}
 		}
@@ -70,20 +73,10 @@ func (b *bench) inSession(ctx context.Context, o *options, m *memory, body func(
 	}, m.commOptions()...)
 }
 
-func (b *bench) table(ctx context.Context, s *session, p *pattern) error {
-	for _, c := range s.cells(p) {
-		r, err := s.measure(ctx, c)
-		if err != nil {
-			return err
-		}
-		if s.comm.Rank() == 0 {
-			b.wrong += r.wrong
-			if _, err := io.WriteString(b.stdout, b.format.row(r)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+func (b *bench) print(r result) error {
+	b.wrong += r.wrong
+	_, err := io.WriteString(b.stdout, b.format.row(r))
+	return err
 }
 
 // cells lists what to measure of p.

@@ -7,7 +7,7 @@ import (
 )
 
 var churn = &pattern{
-	name: "churn", about: "each step is a halo and an allreduce on new buffers, with messages of up to size bytes",
+	name: "churn", about: "time is the mean of a halo plus an allreduce, each step on new buffers and up to size bytes",
 	reduces: true, deviceOnly: true,
 	campaign: func(ctx context.Context, s *session, c cell) (result, error) {
 		return measureChurn(ctx, s, c, halo, allreduce)

@@ -113,6 +113,7 @@ func (o *options) complete(given func(flag string) bool) error {
 	if o.patterns == nil {
 		o.patterns = patterns
 	}
+	// "all" means all that the memory allows.
 	if !o.usesGPU() && len(o.patterns) < len(patterns) {
 		if i := slices.IndexFunc(o.patterns, func(p *pattern) bool { return p.deviceOnly }); i >= 0 {
 			return usagef("--patterns %v needs --memory aware or staged, not %s", o.patterns[i], names(o.memories))
@@ -150,11 +151,14 @@ func (o *options) usesGPU() bool { return slices.ContainsFunc(o.memories, (*memo
 // synonyms are the names that nccl-tests has for types.
 var synonyms = map[string]elem.Type{"half": elem.TypeFloat16, "float": elem.TypeFloat32, "double": elem.TypeFloat64}
 
-// listOf returns a flag's parser for "all", or for some of choices by name.
-func listOf[T interface {
+// A choice is one of the values that a flag takes by name.
+type choice interface {
 	comparable
 	fmt.Stringer
-}](list *[]T, choices []T) func(string) error {
+}
+
+// listOf returns a flag's parser for "all", or for some of choices by name.
+func listOf[T choice](list *[]T, choices []T) func(string) error {
 	return func(text string) error {
 		*list = nil
 		for word := range strings.SplitSeq(text, ",") {
@@ -162,23 +166,20 @@ func listOf[T interface {
 			if t, ok := synonyms[name]; ok {
 				name = t.String()
 			}
-			known := false
-			for _, choice := range choices {
-				if name == "all" || strings.EqualFold(name, choice.String()) {
-					if known = true; !slices.Contains(*list, choice) {
-						*list = append(*list, choice)
-					}
-				}
-			}
-			if !known {
+			switch i := slices.IndexFunc(choices, func(c T) bool { return c.String() == name }); {
+			case name == "all":
+				*list = slices.Clone(choices)
+			case i < 0:
 				return fmt.Errorf("%q is unknown: want all, or some of %s", word, names(choices))
+			case !slices.Contains(*list, choices[i]):
+				*list = append(*list, choices[i])
 			}
 		}
 		return nil
 	}
 }
 
-func names[T fmt.Stringer](list []T) string {
+func names[T choice](list []T) string {
 	words := make([]string, len(list))
 	for i, item := range list {
 		words[i] = item.String()

@@ -21,14 +21,12 @@ func (b *bench) rehearse(ctx context.Context, m *memory) error {
 	var before, wrong int64
 	err := b.inSession(ctx, &brief, m, func(ctx context.Context, s *session) error {
 		for _, p := range s.patterns {
-			for _, c := range s.cells(p) {
-				r, err := s.measure(ctx, c)
-				if err != nil {
-					return err
-				}
-				if s.comm.Rank() == 0 {
-					before, wrong = s.gauge.baseline, wrong+r.wrong
-				}
+			err := s.measureAll(ctx, p, func(r result) error {
+				before, wrong = s.gauge.baseline, wrong+r.wrong
+				return nil
+			})
+			if err != nil {
+				return err
 			}
 		}
 		return nil

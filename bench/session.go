@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -47,20 +48,32 @@ func newSession(ctx context.Context, c *collective.Comm, o *options, m *memory) 
 	return s, err
 }
 
-func (s *session) measure(ctx context.Context, c cell) (r result, err error) {
+// measureAll measures each cell of p. Rank 0 passes the results to report.
+func (s *session) measureAll(ctx context.Context, p *pattern, report func(result) error) error {
+	for _, c := range s.cells(p) {
+		r, err := s.measure(ctx, c)
+		if err != nil {
+			return fmt.Errorf("rank %d: %v of %s in %v memory: %w", s.comm.Rank(), p, formatSize(c.size), s.memory, err)
+		}
+		if s.comm.Rank() == 0 {
+			if err := report(r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) measure(ctx context.Context, c cell) (result, error) {
 	if c.pattern.campaign != nil {
-		r, err = c.pattern.campaign(ctx, s, c)
-	} else {
-		r, err = s.measureCalls(ctx, c)
+		return c.pattern.campaign(ctx, s, c)
 	}
-	if err != nil {
-		err = fmt.Errorf("rank %d: %v of %s in %v memory: %w", s.comm.Rank(), c.pattern, formatSize(c.size), s.memory, err)
-	}
-	return r, err
+	return s.measureCalls(ctx, c)
 }
 
 // measureCalls checks one call, then the timed ones, then one more.
 func (s *session) measureCalls(ctx context.Context, c cell) (result, error) {
+	runtime.GC() // the last cell's buffers and these may not fit in memory together
 	r, tally := result{cell: c}, tally{traffic: traffic{}}
 	err := s.withBuffers(ctx, c, func(b *buffers) error {
 		t := s.newTrial(ctx, c, b, &tally)

@@ -11,10 +11,10 @@ import (
 // number of ranks, so that results can be compared bit for bit. It shares no code
 // with the library's reductions.
 type arithmetic[V collective.Element] interface {
-	// operand draws one rank's element. At each position the ranks have the
+	// Operand draws one rank's element. At each position the ranks have the
 	// turns from 0 up, one each.
-	operand(op elem.Op, random *rand.Rand, turn int) V
-	combine(op elem.Op, a, b V) V
+	Operand(op elem.Op, random *rand.Rand, turn int) V
+	Combine(op elem.Op, a, b V) V
 }
 
 type integer interface {
@@ -30,7 +30,7 @@ const (
 
 type integers[T integer] struct{}
 
-func (integers[T]) operand(op elem.Op, random *rand.Rand, turn int) T {
+func (integers[T]) Operand(op elem.Op, random *rand.Rand, turn int) T {
 	bits := T(random.Uint64())
 	switch op {
 	case elem.Prod:
@@ -47,7 +47,7 @@ func (integers[T]) operand(op elem.Op, random *rand.Rand, turn int) T {
 	return bits
 }
 
-func (integers[T]) combine(op elem.Op, a, b T) T {
+func (integers[T]) Combine(op elem.Op, a, b T) T {
 	switch op {
 	case elem.Sum:
 		return a + b
@@ -69,7 +69,7 @@ func (integers[T]) combine(op elem.Op, a, b T) T {
 // floats serves a type with the given bits in its significand.
 type floats struct{ precision int }
 
-func (f floats) operand(op elem.Op, random *rand.Rand, turn int) float64 {
+func (f floats) Operand(op elem.Op, random *rand.Rand, turn int) float64 {
 	sign := float64(1 - 2*random.IntN(2))
 	switch {
 	case op != elem.Sum && op != elem.Prod:
@@ -85,7 +85,7 @@ func (f floats) operand(op elem.Op, random *rand.Rand, turn int) float64 {
 	return float64(1 + random.Int64N(1<<(f.precision-contributorBits)))
 }
 
-func (floats) combine(op elem.Op, a, b float64) float64 {
+func (floats) Combine(op elem.Op, a, b float64) float64 {
 	switch op {
 	case elem.Sum:
 		return a + b
@@ -104,17 +104,17 @@ type complexes struct{ parts floats }
 // zero, whose sign would depend on the order. All products fit in a complex64.
 var gaussianPrimes = [...]complex128{2 + 1i, 3 + 2i, 4 + 1i, 5 + 2i, -2 - 1i, -3 - 2i, -4 - 1i, -5 - 2i}
 
-func (c complexes) operand(op elem.Op, random *rand.Rand, turn int) complex128 {
+func (c complexes) Operand(op elem.Op, random *rand.Rand, turn int) complex128 {
 	switch {
 	case op != elem.Prod:
-		return complex(c.parts.operand(op, random, turn), c.parts.operand(op, random, turn))
+		return complex(c.parts.Operand(op, random, turn), c.parts.Operand(op, random, turn))
 	case turn >= contributors:
 		return 1
 	}
 	return gaussianPrimes[random.IntN(len(gaussianPrimes))]
 }
 
-func (complexes) combine(op elem.Op, a, b complex128) complex128 {
+func (complexes) Combine(op elem.Op, a, b complex128) complex128 {
 	if op == elem.Sum {
 		return a + b
 	}

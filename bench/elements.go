@@ -88,9 +88,9 @@ func evaluate[V collective.Element](a arithmetic[V], s series) []V {
 	for rank := first; rank <= last; rank++ {
 		random := rand.New(rand.NewPCG(uint64(s.round), uint64(rank)<<32|uint64(s.block)))
 		for i := range values {
-			v := a.operand(s.op, random, (rank+i)%s.ranks)
+			v := a.Operand(s.op, random, (rank+i)%s.ranks)
 			if rank > first {
-				v = a.combine(s.op, values[i], v)
+				v = a.Combine(s.op, values[i], v)
 			}
 			values[i] = v
 		}

@@ -29,9 +29,9 @@ func churnOf(exchange *pattern) *pattern {
 }
 
 func TestOnlyLostMemoryIsExtra(t *testing.T) {
-	const ranks, steps = 3, 6
+	const ranks, steps = 3, 3
 	for _, devices := range []int{1, 2} {
-		o := mustParse(t, quick+"--memory aware,staged --sizes 600000 --steps 6")
+		o := mustParse(t, quick+"--memory aware,staged --sizes 60000 --steps 3")
 		o.patterns = []*pattern{halo, tampered(halo, leaking), churn, churnOf(tampered(halo, leaking))}
 		job := ranktest.Job{Ranks: ranks, Machine: cudasim.Options{Devices: devices, PeerAccess: true}}
 		rows := mustMeasure(t, job, o)

@@ -30,6 +30,8 @@ type Job struct {
 	// For the simulated driver.
 	Machine cudasim.Options
 	Define  func(*cudasim.Machine) // gives the test's own kernels their twins
+	// Reckless is for a test that itself breaks the driver's rules.
+	Reckless bool
 }
 
 // OnHost runs fn in the subtests "goroutines" and "processes".
@@ -78,6 +80,9 @@ func (j Job) Simulated(t *testing.T, fn Func) []*cudasim.Process {
 func (j Job) simulate(t *testing.T, processCount int, fn Func) []*cudasim.Process {
 	t.Helper()
 	machine := cudatest.Machine(t, j.Machine)
+	if j.Reckless {
+		machine = cudasim.NewMachine(j.Machine)
+	}
 	simkernels.Define(machine)
 	if j.Define != nil {
 		j.Define(machine)

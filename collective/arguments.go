@@ -33,7 +33,7 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 	}
 	shape = transport.Shape{
 		Kind: a.kind, Type: block.data.Type, Op: a.op, Device: block.data.OnDevice(),
-		Root: int32(a.root), Count: block.Len(),
+		Root: int32(a.root), Count: block.data.Type.Count(block.data.Len()),
 	}
 	if a.kind.Reduces() && !a.op.Fits(shape.Type) && (shape.Type != elem.None || a.op == elem.NoOp) {
 		return shape, errs.Invalidf("%v cannot reduce %v elements", a.op, shape.Type)

@@ -74,5 +74,8 @@ func (c *Comm) collective(ctx context.Context, a *arguments) error {
 	} else {
 		err = c.group.Collective(ctx, shape, &a.send.data, &a.recv.data)
 	}
-	return failed(a.kind.String(), err)
+	if err != nil {
+		return failed(a.kind.String(), err)
+	}
+	return nil
 }

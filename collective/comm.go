@@ -38,10 +38,7 @@ func (c *Comm) LocalSize() int { return c.job.LocalSize() }
 //
 // A rank uses a single device. It is the one dealt to it (see [WithGPUs]), unless
 // the rank has already communicated from a buffer on another.
-func (c *Comm) GPU() (*gpu.Device, error) {
-	d, err := c.gpu.Device()
-	return d, failed("GPU", err)
-}
+func (c *Comm) GPU() (*gpu.Device, error) { return c.gpu.Device() }
 
 // Close releases everything that c holds, without waiting for other ranks to
 // call it. Messages whose sends have completed are still delivered, and pending

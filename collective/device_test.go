@@ -10,6 +10,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
@@ -188,5 +189,42 @@ func TestOperationsWaitForTheirStreams(t *testing.T) {
 		job := ranks(2, mode)
 		job.Define = func(m *cudasim.Machine) { m.Define("dawdle", func(*cudasim.Launch) error { return nil }) }
 		job.OnGPUProcesses(t, test)
+	})
+}
+
+func TestACrashOnOneGPUFailsEveryRank(t *testing.T) {
+	operations := map[string]func(context.Context, *collective.Comm, collective.Buffer) error{
+		"allreduce": func(ctx context.Context, c *collective.Comm, b collective.Buffer) error {
+			return c.Allreduce(ctx, b, b, collective.Sum)
+		},
+		"exchange": func(ctx context.Context, c *collective.Comm, b collective.Buffer) error {
+			return collective.Waitall(ctx, c.Isend(b.Sub(0, 100), 1-c.Rank(), 0), c.Irecv(b.Sub(100, 200), 1-c.Rank(), 0))
+		},
+	}
+	inBothModes(t, func(t *testing.T, mode collective.Option) {
+		for name, operation := range operations {
+			for victim := range 2 {
+				t.Run(fmt.Sprint(name, victim), func(t *testing.T) {
+					job := ranks(2, mode)
+					job.Reckless = true
+					job.Define = func(m *cudasim.Machine) {
+						m.Define("dawdle", func(*cudasim.Launch) error { return errors.New("crash") })
+					}
+					job.Simulated(t, func(ctx context.Context, c *collective.Comm) error {
+						d, _ := c.GPU()
+						module, _ := d.LoadPTX(dawdlePTX)
+						dawdle, _ := module.Kernel("dawdle")
+						p, _ := d.Alloc(slowBytes)
+						if c.Rank() != victim {
+							err := operation(ctx, c, collective.Device[byte](p, slowBytes))
+							return errors.Join(equal("failed by itself", err != nil && ctx.Err() == nil, true), module.Close())
+						}
+						err := operation(ctx, c, slowBuffer{d, dawdle, 0, p}.filledLateWith(1))
+						_ = c.Close() // a broken context cannot release anything
+						return ranktest.Expect(err, cuda.ErrIllegalAddress)
+					})
+				})
+			}
+		}
 	})
 }

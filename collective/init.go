@@ -49,8 +49,8 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 	ctx := context.Background()
 	c, err := Init(ctx, opts...)
 	if err == nil {
-		// After an error there is no Close, so the other ranks fail at once,
-		// whatever they are waiting for.
+		// After an error there is no Close, so the other ranks fail whatever
+		// they are waiting for.
 		if err = fn(ctx, c); err == nil {
 			err = c.Close()
 		}

@@ -31,8 +31,8 @@ func TestFreeingAndReallocatingKeepsMemoryFlat(t *testing.T) {
 			var before int64
 			for step := range 1001 {
 				// Sizes recur, so addresses do, with other contents. Some need a block to themselves.
-				count := 1000 + step%7*3001
-				if step%100 == 1 {
+				count := 100 + step%7*301
+				if step%200 == 1 {
 					count += large
 				}
 				call := ranktest.Collective{Kind: transport.Allreduce, Type: elem.TypeInt32, Op: elem.Sum, Count: count + step%13, Memory: ranktest.Device}

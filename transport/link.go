@@ -1,7 +1,8 @@
 package transport
 
-// Header is the fixed part of a frame. Its meaning is the engine's business.
-type Header [3]uint64
+// Header is the fixed part of a frame. Its meaning is the engine's business. It
+// is not an array, because a struct is passed in registers.
+type Header struct{ A, B, C uint64 }
 
 // Bounds on [Limits.Payload].
 const (

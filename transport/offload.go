@@ -82,7 +82,7 @@ type Shape struct {
 const Refused = -1
 
 // Bytes returns the size of a block.
-func (s Shape) Bytes() int { return s.Count * s.Type.Size() }
+func (s *Shape) Bytes() int { return s.Count * s.Type.Size() }
 
 func (s Shape) String() string {
 	if s.Count == Refused {

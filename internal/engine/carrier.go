@@ -109,6 +109,6 @@ func (c *carrier) Notify(peer int, msg []byte) {
 	e := c.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.post(peer, frame{kind: frameNotice, via: c.id}, slices.Clone(msg), nil)
+	e.post(peer, newFrame(frameNotice, c.id, 0), slices.Clone(msg), nil)
 	e.leave()
 }

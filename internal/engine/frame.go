@@ -38,48 +38,58 @@ func (k frameKind) urgent() bool {
 
 func (k frameKind) fromReceiver() bool { return frameAccept <= k && k <= frameRecvFailed }
 
-// A frame is a transport.Header unpacked.
-type frame struct {
-	kind   frameKind
-	elem   elem.Type
-	via    carrierID
-	flag   bool // in an offer, that the buffer is ready; in a revoke, that a peer failed
-	tag    int32
-	serial uint32 // the sender's number for a rendezvous
-	size   int
+// A frame is a transport.Header with its fields. It stays packed, so that it
+// travels in three registers.
+//
+//	A  kind (8 bits), element type (8), carrier (8), flag (1)
+//	B  tag (32), serial (32)
+//	C  size
+type frame transport.Header
+
+// newFrame returns a frame about the rendezvous that its sender numbered serial.
+func newFrame(kind frameKind, via carrierID, serial uint32) frame {
+	return frame{A: uint64(kind) | uint64(via)<<16, B: uint64(serial) << 32}
 }
 
-func (f frame) header() transport.Header {
-	first := uint64(f.kind) | uint64(f.elem)<<8 | uint64(f.via)<<16
-	if f.flag {
-		first |= 1 << 24
+// announcing adds the envelope of a message.
+func (f frame) announcing(b *Buffer, tag int) frame {
+	return frame{A: f.A | uint64(b.Type)<<8, B: f.B | uint64(tag), C: uint64(b.Len())}
+}
+
+// flagged says, in an offer, that the buffer is ready, and in a revocation, that
+// a peer failed.
+func (f frame) flagged(flag bool) frame {
+	if flag {
+		f.A |= 1 << 24
 	}
-	return transport.Header{first, uint64(f.tag) | uint64(f.serial)<<32, uint64(f.size)}
+	return f
 }
 
-func (f *frame) unpack(h *transport.Header) {
-	f.kind, f.elem, f.via = frameKind(h[0]), elem.Type(h[0]>>8), carrierID(h[0]>>16)
-	f.flag = h[0]>>24&1 != 0
-	f.tag, f.serial = int32(h[1]), uint32(h[1]>>32)
-	f.size = int(h[2])
+func (f frame) kind() frameKind { return frameKind(f.A) }
+func (f frame) via() carrierID  { return carrierID(f.A >> 16) }
+func (f frame) flag() bool      { return f.A>>24&1 != 0 }
+func (f frame) serial() uint32  { return uint32(f.B >> 32) }
+
+func (f frame) envelope(source int) envelope {
+	return envelope{source: source, tag: int(uint32(f.B)), size: int(f.C), elem: elem.Type(f.A >> 8)}
 }
 
 // Frame implements transport.Receiver.
 func (l *link) Frame(from int, h transport.Header, payload []byte) bool {
-	e := l.carrier.engine
-	var f frame
-	f.unpack(&h)
-	switch f.kind {
-	case frameEager, frameOffer:
-		e.world.arrive(from, &f, payload)
+	e, f := l.carrier.engine, frame(h)
+	switch f.kind() {
+	case frameEager:
+		e.world.arrive(f.envelope(from), payload, nil)
+	case frameOffer:
+		e.world.arrive(f.envelope(from), nil, e.hearOffer(from, f, payload))
 	case frameRevoke:
-		e.world.hearRevoke(from, f.flag, string(payload))
+		e.world.hearRevoke(from, f.flag(), string(payload))
 	case frameNotice:
-		e.carriers[f.via].listener.Notice(from, payload)
+		e.carriers[f.via()].listener.Notice(from, payload)
 	default:
 		// A transfer that is not found has ended here while the frame travelled.
-		if t := e.transfers[transferID{from, f.serial, f.kind.fromReceiver()}]; t != nil {
-			return t.hear(&f, payload)
+		if t := e.transfers[transferID{from, f.serial(), f.kind().fromReceiver()}]; t != nil {
+			return t.hear(f, payload)
 		}
 	}
 	return true

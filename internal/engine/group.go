@@ -93,7 +93,7 @@ func (g *Group) announce() {
 	if _, heard := errors.AsType[*remoteError](cause); !heard {
 		cause = fmt.Errorf("on rank %d: %w", g.Rank(), cause)
 	}
-	f, text := frame{kind: frameRevoke, flag: errors.Is(cause, errs.ErrPeerFailed)}, errorPayload(cause)
+	f, text := newFrame(frameRevoke, noCarrier, 0).flagged(errors.Is(cause, errs.ErrPeerFailed)), errorPayload(cause)
 	for to := range g.Size() {
 		if to != g.Rank() {
 			g.engine.post(to, f, text, nil)

@@ -37,6 +37,15 @@ type crowding struct {
 	goroutines bool // this process's ranks outnumber its threads
 }
 
+// eagerPolls returns how many polls, about a microsecond's worth, a caller makes
+// before it starts to pause between them.
+func (c crowding) eagerPolls() int {
+	if c.processes || c.goroutines {
+		return 1
+	}
+	return 64
+}
+
 func measureCrowding(ctx context.Context, job bootstrap.Job) (crowding, error) {
 	type place struct {
 		PID  int64

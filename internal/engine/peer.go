@@ -1,6 +1,10 @@
 package engine
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gorun-hpc/gorun/transport"
+)
 
 // peer is what the engine keeps about one rank, this one included.
 type peer struct {
@@ -24,10 +28,10 @@ func (e *Engine) trySend(to int, f frame, payload []byte) bool {
 }
 
 func (p *peer) send(to int, f frame, payload []byte) bool {
-	if !p.link.Send(to, f.header(), payload) {
+	if !p.link.Send(to, transport.Header(f), payload) {
 		return false
 	}
-	if f.kind.urgent() {
+	if f.kind().urgent() {
 		p.link.Nudge(to)
 	}
 	return true
@@ -61,7 +65,7 @@ func (e *Engine) flushBacklog() (moved bool) {
 			if o.request != nil {
 				o.request.unsent = nil
 			}
-			if o.frame.kind == frameEager {
+			if o.frame.kind() == frameEager {
 				p.link.carrier.traffic.Sent += int64(len(o.payload))
 				o.request.finish(nil)
 			}

@@ -55,7 +55,7 @@ type message struct {
 	offer   *transfer // of any other
 }
 
-func (r *Request) matches(m *envelope) bool {
+func (r *Request) matches(m envelope) bool {
 	return (r.peer == m.source || r.peer == AnySource) && (r.tag == m.tag || r.tag == AnyTag)
 }
 
@@ -68,8 +68,8 @@ func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 		return
 	}
 	for m := range g.unexpected.all() {
-		if r.matches(&m.envelope) {
-			r.deliver(&m.envelope, m.payload, m.offer)
+		if r.matches(m.envelope) {
+			r.deliver(m.envelope, m.payload, m.offer)
 			g.forget(m)
 			return
 		}
@@ -82,21 +82,15 @@ func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 }
 
 // arrive matches an eager frame or an offer with the oldest receive that fits.
-func (g *Group) arrive(from int, f *frame, payload []byte) {
-	e := g.engine
-	arrival := envelope{source: from, tag: int(f.tag), size: f.size, elem: f.elem}
-	var offer *transfer
-	if f.kind == frameOffer {
-		offer, payload = e.hearOffer(from, f, payload), nil
-	}
+func (g *Group) arrive(arrival envelope, payload []byte, offer *transfer) {
 	for r := range g.posted.all() {
-		if r.matches(&arrival) {
+		if r.matches(arrival) {
 			g.posted.remove(&r.node)
-			r.deliver(&arrival, payload, offer)
+			r.deliver(arrival, payload, offer)
 			return
 		}
 	}
-	m := e.spareMessages.get()
+	m := g.engine.spareMessages.get()
 	m.envelope, m.payload, m.offer = arrival, append(m.payload[:0], payload...), offer
 	g.unexpected.push(&m.node, m)
 	if offer != nil {
@@ -111,7 +105,7 @@ func (g *Group) forget(m *message) {
 }
 
 // deliver gives r the message that it matched.
-func (r *Request) deliver(m *envelope, payload []byte, offer *transfer) {
+func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 	e := r.group.engine
 	r.status = Status{Source: m.source, Tag: m.tag, Count: m.elem.Count(m.size), Bytes: m.size}
 	err := r.buffer.holds(m)
@@ -130,7 +124,7 @@ func (r *Request) deliver(m *envelope, payload []byte, offer *transfer) {
 }
 
 // holds returns an error unless m may be written to b.
-func (b *Buffer) holds(m *envelope) error {
+func (b *Buffer) holds(m envelope) error {
 	typed := m.size > 0 && m.elem != elem.TypeUint8 && b.Type != elem.TypeUint8 && b.Type != elem.None
 	if typed && m.elem != b.Type {
 		return fmt.Errorf("%w: rank %d sent %v with tag %d, and the buffer holds %v",

@@ -1,6 +1,10 @@
 package engine
 
-import "context"
+import (
+	"context"
+
+	"github.com/gorun-hpc/gorun/transport"
+)
 
 // Send returns once b may be reused. dest is a rank of g and tag is in range.
 func (g *Group) Send(ctx context.Context, b *Buffer, dest, tag int) error {
@@ -45,13 +49,14 @@ func (p *peer) takesEagerly(b *Buffer) bool {
 }
 
 func eagerFrame(b *Buffer, tag int) frame {
-	return frame{kind: frameEager, elem: b.Type, tag: int32(tag), size: b.Len()}
+	return newFrame(frameEager, noCarrier, 0).announcing(b, tag)
 }
 
 // sendAtOnce is the path of nearly every small message: it needs no Request.
 func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 	p := &g.engine.peers[dest]
-	if g.err != nil || p.left || !p.takesEagerly(b) || !g.engine.trySend(dest, eagerFrame(b, tag), b.Host()) {
+	if g.err != nil || p.left || !p.takesEagerly(b) || !p.outbox.empty() ||
+		!p.link.Send(dest, transport.Header(eagerFrame(b, tag)), b.Host()) {
 		return false
 	}
 	p.link.carrier.traffic.Sent += int64(b.Len())

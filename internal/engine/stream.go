@@ -73,7 +73,7 @@ func (t *transfer) sendData() (transport.State, error) {
 			return max(state, transport.Busy), err
 		}
 		next = next[:min(len(next), limit)]
-		if !e.trySend(t.id.peer, frame{kind: frameData, serial: t.id.serial}, next) {
+		if !e.trySend(t.id.peer, newFrame(frameData, noCarrier, t.id.serial), next) {
 			break
 		}
 		state = transport.Moved

@@ -81,16 +81,13 @@ func (e *Engine) offer(r *Request) {
 	if t.senderReady = r.fence.clear(); !t.senderReady {
 		t.enter(awaitingFence)
 	}
-	e.post(r.peer, frame{
-		kind: frameOffer, elem: r.buffer.Type, via: t.via, flag: t.senderReady,
-		tag: int32(r.tag), serial: t.id.serial, size: t.size,
-	}, t.local, r)
+	e.post(r.peer, newFrame(frameOffer, t.via, t.id.serial).announcing(&r.buffer, r.tag).flagged(t.senderReady), t.local, r)
 }
 
-func (e *Engine) hearOffer(from int, f *frame, remote []byte) *transfer {
-	t := e.newTransfer(transferID{from, f.serial, false}, f.size)
+func (e *Engine) hearOffer(from int, f frame, remote []byte) *transfer {
+	t := e.newTransfer(transferID{from, f.serial(), false}, f.envelope(from).size)
 	e.transfers[t.id] = t
-	t.via, t.senderReady, t.remote = f.via, f.flag, append(t.remote, remote...)
+	t.via, t.senderReady, t.remote = f.via(), f.flag(), append(t.remote, remote...)
 	return t
 }
 
@@ -107,12 +104,12 @@ func (t *transfer) match(r *Request, err error) {
 }
 
 func (t *transfer) tell(kind frameKind, payload []byte) {
-	t.engine.post(t.id.peer, frame{kind: kind, via: t.via, serial: t.id.serial}, payload, nil)
+	t.engine.post(t.id.peer, newFrame(kind, t.via, t.id.serial), payload, nil)
 }
 
 // hear handles a frame from the other end, or reports false if it has to wait.
-func (t *transfer) hear(f *frame, payload []byte) bool {
-	switch f.kind {
+func (t *transfer) hear(f frame, payload []byte) bool {
+	switch f.kind() {
 	case frameReady:
 		t.senderReady = true
 	case frameWithdraw:
@@ -123,7 +120,7 @@ func (t *transfer) hear(f *frame, payload []byte) bool {
 	case frameWithdrawn:
 		t.end(t.cause)
 	case frameAccept:
-		if t.via = f.via; t.via == noCarrier {
+		if t.via = f.via(); t.via == noCarrier {
 			t.enter(opening)
 		} else {
 			t.remote = append(t.remote[:0], payload...)
@@ -134,7 +131,7 @@ func (t *transfer) hear(f *frame, payload []byte) bool {
 	case frameNotPushed:
 		t.enter(opening)
 	case framePushed, frameTaken:
-		if t.via = f.via; t.via != noCarrier {
+		if t.via = f.via(); t.via != noCarrier {
 			t.countCopy()
 		}
 		t.end(nil)

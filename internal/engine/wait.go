@@ -14,6 +14,15 @@ func (e *Engine) await(ctx context.Context, r *Request) {
 	if r.done {
 		return
 	}
+	// A reply that is about to come is worth keeping the lock for.
+	for i := 0; i < e.crowding.eagerPolls(); i++ {
+		if state := e.progress(); r.done {
+			e.leave()
+			return
+		} else if state != transport.Waiting {
+			break
+		}
+	}
 	e.spinning++
 	pace := pacer{crowding: e.crowding}
 	for {

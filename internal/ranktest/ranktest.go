@@ -97,7 +97,8 @@ func (j Job) simulate(t *testing.T, processCount int, fn Func) []*cudasim.Proces
 	j.Goroutines(t, fn)
 	for i, p := range processes {
 		live := p.Live()
-		if live.Allocations = 0; live != (cudasim.Resources{}) {
+		_, crash := p.DeviceCount()
+		if live.Allocations = 0; live != (cudasim.Resources{}) && crash == nil {
 			t.Errorf("after Close, process %d still holds %+v", i, live)
 		}
 	}

@@ -35,7 +35,8 @@ type Transport struct {
 	stream  cuda.Stream
 	cache   atomic.Pointer[mappings]
 
-	kernels     *kernels.Set // loaded by the first reduction that this rank drives
+	kernels     func() (*kernels.Set, error) // loads them on the first call
+	reduces     bool                         // that call has been made, or is about to be
 	spareEvents []cuda.Event
 	drivenPeers map[int]bool // those known to leave all copying to this rank
 
@@ -94,6 +95,7 @@ func (t *Transport) open() error {
 		return err
 	}
 	t.device, t.process = device, processID(maphash.Comparable(processSeed, device.Driver()))
+	t.kernels = sync.OnceValues(func() (*kernels.Set, error) { return kernels.Load(device) })
 	t.cache.Store(ipccache.New(t.limits, t.closeMapping))
 	device.AddSharer(&t.exports)
 	t.spawn(func() { t.exports.sweep(device.Driver(), t.stop) })
@@ -130,8 +132,10 @@ func (t *Transport) Close() error {
 	for _, event := range t.spareEvents {
 		err = errors.Join(err, driver.DestroyEvent(context, event))
 	}
-	if t.kernels != nil {
-		err = errors.Join(err, t.kernels.Close())
+	if t.reduces {
+		if set, loadErr := t.kernels(); loadErr == nil {
+			err = errors.Join(err, set.Close())
+		}
 	}
 	return err
 }

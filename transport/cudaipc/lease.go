@@ -31,7 +31,7 @@ type lease struct {
 	items     []ipccache.Item[mappingKey]
 	bases     []cuda.Ptr
 
-	opening atomic.Bool
+	errands atomic.Int32 // that are running off the progress path
 	granted bool
 }
 
@@ -56,10 +56,15 @@ func (l *lease) request(t *Transport, addresses []address) {
 	if l.granted = len(l.items) == 0 || t.cache.Load().TryAcquire(l.items, l.bases); l.granted {
 		return
 	}
-	l.opening.Store(true)
+	l.alongside(t, func() { l.granted = l.acquire() == nil })
+}
+
+// alongside runs errand off the progress path. The lease waits for it.
+func (l *lease) alongside(t *Transport, errand func()) {
+	l.errands.Add(1)
 	t.spawn(func() {
-		l.granted = l.acquire() == nil
-		l.opening.Store(false)
+		errand()
+		l.errands.Add(-1)
 		t.env.Wake()
 	})
 }
@@ -83,7 +88,7 @@ func (l *lease) acquire() error {
 
 // Poll is Done once the lease is granted, or ends with transport.ErrDeclined.
 func (l *lease) Poll() (transport.State, error) {
-	if l.opening.Load() {
+	if l.errands.Load() > 0 {
 		return transport.Busy, nil
 	}
 	if !l.granted {
@@ -107,7 +112,7 @@ func (l *lease) pointers() []cuda.Ptr {
 	return pointers
 }
 
-// release ends a lease that is not being opened. It may be repeated.
+// release ends a lease whose Poll has returned Done. It may be repeated.
 func (l *lease) release() {
 	if l.granted {
 		l.transport.cache.Load().Release(l.items)

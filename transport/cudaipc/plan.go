@@ -5,7 +5,6 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/transport"
-	"github.com/gorun-hpc/gorun/transport/cudaipc/internal/kernels"
 )
 
 // A plan is what every rank works out from the same addresses: who does what.
@@ -79,17 +78,18 @@ func (p *plan) reduction(t *Transport) *job {
 		}
 	}
 	inputs := len(p.send)
-	j := &job{queue: func(pointers []cuda.Ptr) (err error) {
-		if count == 0 {
-			return nil
+	j := &job{queue: func(pointers []cuda.Ptr) error {
+		set, err := t.kernels()
+		if err != nil || count == 0 {
+			return err
 		}
-		if t.kernels == nil {
-			if t.kernels, err = kernels.Load(t.device); err != nil {
-				return err
-			}
-		}
-		return t.kernels.Reduce(t.stream, call.Type, call.Op, pointers[inputs:], pointers[:inputs], count)
+		return set.Reduce(t.stream, call.Type, call.Op, pointers[inputs:], pointers[:inputs], count)
 	}}
+	if !t.reduces {
+		// Compiling them takes most of a second when the driver has no cached copy.
+		t.reduces = true
+		j.alongside(t, func() { _, _ = t.kernels() })
+	}
 	j.request(t, addresses)
 	return j
 }

@@ -83,10 +83,10 @@ func (b *board) complete() bool {
 // compare returns an error unless all ranks posted the same signature.
 func (b *board) compare() error {
 	slots := b.slots[b.round%2]
-	mine := slots[b.rank].signature
+	mine := &slots[b.rank].signature
 	for rank, theirs := range slots {
-		if theirs.signature != mine {
-			return &transport.MismatchError{Rank: b.rank, Called: mine, Peer: rank, PeerCalled: theirs.signature}
+		if rank != b.rank && theirs.signature != *mine {
+			return &transport.MismatchError{Rank: b.rank, Called: *mine, Peer: rank, PeerCalled: theirs.signature}
 		}
 	}
 	return nil

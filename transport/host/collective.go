@@ -20,8 +20,7 @@ type collective struct {
 	compared  bool
 	done      int // bytes of this rank's share, in the direct algorithm
 
-	inputs  [][]byte // one for each rank
-	scratch []byte
+	inputs [][]byte // one for each rank
 }
 
 // An algorithm does the work between two rounds. All ranks ask for the same

@@ -55,9 +55,10 @@ func (c *collective) locate() (outcome, error) {
 	return c.algorithm(c)
 }
 
-// kernelPays reports whether copying through the kernel beats two copies.
+// kernelPays reports whether copying through the kernel beats two copies. In a
+// reduction it saves none, since the inputs have to be fetched before they are folded.
 func (c *collective) kernelPays() bool {
-	return c.shm.singleCopy && os.Getenv("XDIRECT") != "0"
+	return c.shm.singleCopy && !c.call.Kind.Reduces() && c.size >= kernelShareBytes
 }
 
 // direct works on the peers' own buffers. Each rank does its share, and one
@@ -108,55 +109,55 @@ func (c *collective) copyShare() (more bool, err error) {
 func (c *collective) foldShare() (more bool, err error) {
 	me, ranks := c.shm.rank, c.shm.size
 	width := roundUp(ceilDiv(c.size, ranks), cellBytes)
-	piece := scratchBytes / ranks / cellBytes * cellBytes
 	end := min((me+1)*width, c.size)
 	lo := min(me*width+c.done, end)
-	hi := min(lo+piece, end)
+	hi := min(lo+foldBytes, end)
 	if lo == hi {
 		return false, nil
 	}
-	if c.scratch == nil {
-		c.scratch = make([]byte, scratchBytes)
-	}
-	scratchOf := func(rank int) []byte { return c.scratch[rank*piece:][:hi-lo] }
-
 	for rank := range ranks {
-		if rank == me {
-			c.inputs[rank] = c.send[lo:hi]
-		} else if c.inputs[rank], err = c.read(rank, c.locationOf(rank).send()+elem.Address(lo), scratchOf(rank)); err != nil {
+		if c.inputs[rank], err = c.mapped(rank, c.send, c.locationOf(rank).send(), lo, hi); err != nil {
 			return false, err
 		}
 	}
-	result := scratchOf(me)
-	if len(c.recv) > 0 {
-		result = c.recv[lo:hi]
+	first := me
+	if c.call.Kind == transport.Reduce {
+		first = c.root()
+	}
+	result, err := c.mapped(first, c.recv, c.locationOf(first).recv(), lo, hi)
+	if err != nil {
+		return false, err
 	}
 	reduce.Fold(result, c.inputs, c.call.Type, c.call.Op)
-	// Starting after this rank keeps all from queueing for one peer's page tables.
-	for i := 1; i < ranks && err == nil; i++ {
-		if rank := (me + i) % ranks; c.call.Kind == transport.Allreduce || rank == c.root() {
+	for rank := 0; c.call.Kind == transport.Allreduce && rank < ranks && err == nil; rank++ {
+		if rank != me {
 			err = c.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
 		}
 	}
-	c.done += piece
+	c.done += foldBytes
 	return hi < end, err
 }
 
-// read returns len(scratch) bytes of rank's, where they lie if they are mapped.
-func (c *collective) read(rank int, address elem.Address, scratch []byte) ([]byte, error) {
-	if mapped, _ := c.shm.view(rank, address, len(scratch)); mapped != nil {
-		return mapped, nil
+// mapped returns bytes [lo, hi) of rank's buffer at address, which is own on this rank.
+func (c *collective) mapped(rank int, own []byte, address elem.Address, lo, hi int) ([]byte, error) {
+	if rank == c.shm.rank {
+		return own[lo:hi], nil
 	}
-	return scratch, c.reach(rank, address, scratch, fromPeer)
+	view, err := c.shm.view(rank, address+elem.Address(lo), hi-lo)
+	return view, c.explain(rank, err)
 }
 
 func (c *collective) reach(rank int, address elem.Address, local []byte, dir direction) error {
-	switch err := c.shm.reach(rank, address, local, dir); {
+	return c.explain(rank, c.shm.reach(rank, address, local, dir))
+}
+
+func (c *collective) explain(rank int, err error) error {
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.ESRCH), errors.Is(err, os.ErrNotExist):
 		return c.call.Group.Lost(rank)
 	default:
-		return fmt.Errorf("reaching the buffer of rank %d (GORUN_SINGLE_COPY=false avoids that): %w", rank, err)
+		return fmt.Errorf("reaching the buffer of rank %d: %w", rank, err)
 	}
 }

@@ -24,7 +24,7 @@ func (s *Shm) Send(peer int, h transport.Header, payload []byte) bool {
 		s.introduce(peer)
 	}
 	raceRelease(s.rank)
-	if !p.out.put(&h, payload) {
+	if !p.out.put(h, payload) {
 		if !slices.Contains(s.starved, peer) {
 			s.starved = append(s.starved, peer)
 		}

@@ -65,7 +65,7 @@ type producer struct {
 }
 
 // put publishes a frame if there is room. payload is at most half of data.
-func (p *producer) put(h *transport.Header, payload []byte) bool {
+func (p *producer) put(h transport.Header, payload []byte) bool {
 	size := uint32(len(payload))
 	next, offset := p.at.next(size, uint32(len(p.data)))
 	if !p.fits(next) {
@@ -79,7 +79,7 @@ func (p *producer) put(h *transport.Header, payload []byte) bool {
 	} else {
 		copy(p.data[offset:], payload)
 	}
-	c.size, c.header = size, *h
+	c.size, c.header = size, h
 	c.stamp.Store(next.cells)
 	p.at = next
 	return true

@@ -18,8 +18,11 @@ const (
 	// directBytes is the smallest block for which ranks spend a round on
 	// learning each other's addresses.
 	directBytes = 16 << 10
-	// scratchBytes is what a reduction reads from all ranks in one poll.
-	scratchBytes = 256 << 10
+	// kernelShareBytes is the smallest for which they then copy through the kernel.
+	kernelShareBytes = 32 << 10
+	// foldBytes is what a reduction of mapped buffers folds at a time, so that
+	// the result is still in the cache when it is copied to the other ranks.
+	foldBytes = 32 << 10
 )
 
 // ringDataBytes returns the room for payloads in each ring: a power of two,

@@ -58,7 +58,7 @@ func (s *station) frame(from, n int) (transport.Header, []byte) {
 	if n > 200 {
 		size = []int{0, limit, n % 40, n * n % limit, limit - 1}[n%5]
 	}
-	return transport.Header{uint64(from), uint64(n), ^uint64(n)}, ranktest.Pattern(elem.TypeUint8, size, n+from)
+	return transport.Header{A: uint64(from), B: uint64(n), C: ^uint64(n)}, ranktest.Pattern(elem.TypeUint8, size, n+from)
 }
 
 func (s *station) send(to int) bool {

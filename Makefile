@@ -1,0 +1,37 @@
+GO ?= go
+BUILD := build
+
+# The packages whose tests use the real driver when there is one.
+GPU_PACKAGES = $(shell $(GO) list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
+	grep -E 'cudatest|ranktest|transporttest' | cut -d' ' -f1)
+
+.PHONY: all install demo test gpu-tests test-gpu lint clean
+
+all:
+	$(GO) build -o $(BUILD)/ ./cmd/gorun ./bench ./examples/heat
+
+install:
+	$(GO) install ./cmd/gorun
+
+demo: all
+	$(BUILD)/gorun -n 4 $(BUILD)/heat
+
+test:
+	$(GO) test ./...
+
+# A folder that can be copied to a machine with a GPU and no Go.
+gpu-tests:
+	rm -rf $(BUILD)/gpu-tests
+	CGO_ENABLED=1 $(GO) test -c -ldflags='-s -w' -o $(BUILD)/gpu-tests/ $(GPU_PACKAGES)
+	cp scripts/run-gpu-tests $(BUILD)/gpu-tests/run
+
+test-gpu: gpu-tests
+	$(BUILD)/gpu-tests/run
+
+lint:
+	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
+	$(GO) vet ./...
+	golangci-lint run
+
+clean:
+	rm -rf $(BUILD) heat.png

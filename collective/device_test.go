@@ -221,7 +221,7 @@ func TestACrashOnOneGPUFailsEveryRank(t *testing.T) {
 						}
 						err := operation(ctx, c, slowBuffer{d, dawdle, 0, p}.filledLateWith(1))
 						_ = c.Close() // a broken context cannot release anything
-						return ranktest.Expect(err, cuda.ErrIllegalAddress)
+						return ranktest.Expect(err, cuda.ErrLaunchFailed)
 					})
 				})
 			}

@@ -30,7 +30,8 @@ type Job struct {
 	// For the simulated driver.
 	Machine cudasim.Options
 	Define  func(*cudasim.Machine) // gives the test's own kernels their twins
-	// Reckless is for a test that itself breaks the driver's rules.
+	// Reckless is for a test that itself breaks the driver's rules, so that faults
+	// and leaks are expected.
 	Reckless bool
 }
 
@@ -97,8 +98,7 @@ func (j Job) simulate(t *testing.T, processCount int, fn Func) []*cudasim.Proces
 	j.Goroutines(t, fn)
 	for i, p := range processes {
 		live := p.Live()
-		_, crash := p.DeviceCount()
-		if live.Allocations = 0; live != (cudasim.Resources{}) && crash == nil {
+		if live.Allocations = 0; live != (cudasim.Resources{}) && !j.Reckless {
 			t.Errorf("after Close, process %d still holds %+v", i, live)
 		}
 	}

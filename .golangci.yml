@@ -7,7 +7,6 @@ linters:
     - misspell
     - nolintlint
     - unconvert
-    - unparam
     - usetesting
     - wastedassign
 issues:

@@ -16,7 +16,7 @@ import (
 )
 
 // counts, of float32, lie around the sizes at which algorithms change or cut.
-var counts = []int{0, 1, 10, 11, 17, 341, 1024, 1025, 4095, 4096, 8193, 16384, 65537, 300_001}
+var counts = []int{0, 1, 10, 11, 17, 341, 1024, 1025, 4095, 4096, 8193, 65537}
 
 func TestCollectivesOnAnyNumberOfRanks(t *testing.T) {
 	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
@@ -27,6 +27,14 @@ func TestCollectivesOnAnyNumberOfRanks(t *testing.T) {
 				})
 			})
 		}
+	})
+}
+
+func TestCollectivesOfManyChunks(t *testing.T) {
+	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
+		ranks(3, collective.WithSingleCopy(allowed)).Processes(t, func(ctx context.Context, c *collective.Comm) error {
+			return ranktest.Sweep(ctx, c, ranktest.Heap, 300_001)
+		})
 	})
 }
 
@@ -42,7 +50,7 @@ func TestCollectivesOnAllocMemory(t *testing.T) {
 	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
 		ranks(3, collective.WithSingleCopy(allowed)).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
 			mixed := []ranktest.Memory{ranktest.Alloc, ranktest.Heap}[c.Rank()%2]
-			return errors.Join(ranktest.Sweep(ctx, c, ranktest.Alloc, counts...), ranktest.Sweep(ctx, c, mixed, 4096, 300_001))
+			return errors.Join(ranktest.Sweep(ctx, c, ranktest.Alloc, counts...), ranktest.Sweep(ctx, c, mixed, 4096, 65537))
 		})
 	})
 }

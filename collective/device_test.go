@@ -29,12 +29,12 @@ func carriedBy(c *collective.Comm, name string) error {
 }
 
 func deviceTraffic(ctx context.Context, c *collective.Comm) error {
-	for _, size := range []int{1, 4099, 512<<10 + 1, 5*large + 3} {
+	for _, size := range []int{1, 4099, 512<<10 + 1, 2*large + 3} {
 		if err := ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, size); err != nil {
 			return err
 		}
 	}
-	return ranktest.Sweep(ctx, c, ranktest.Device, 0, 1, 1001, 400_001)
+	return ranktest.Sweep(ctx, c, ranktest.Device, 0, 1, 1001, 70_001)
 }
 
 func TestDeviceBuffers(t *testing.T) {

@@ -8,8 +8,9 @@ import (
 
 // Errors for [errors.Is].
 var (
-	// ErrInvalid means that an argument or a setting was refused. Nothing was
-	// sent or written, and the Comm is still usable.
+	// ErrInvalid means that an argument or a setting was refused. No data was
+	// sent or written, and the Comm is still usable. A refused collective has
+	// taken its turn, so all ranks have to repeat it, or none.
 	ErrInvalid = errs.ErrInvalid
 	// ErrTruncated means that a message was longer than the buffer it matched.
 	// The message is consumed, the buffer untouched, and the Comm still usable.

@@ -12,7 +12,8 @@ import (
 
 // These are far from -1, so that rank-1 on rank 0 is an error and not a wildcard.
 const (
-	// AnySource as a source matches a message from any rank.
+	// AnySource as a source matches a message from any rank. Once all other
+	// ranks have closed, waiting for one fails with ErrPeerFailed.
 	AnySource = engine.AnySource
 	// AnyTag as the tag of a receive matches any tag.
 	AnyTag = engine.AnyTag

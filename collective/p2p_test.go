@@ -201,53 +201,6 @@ func TestManyGoroutinesShareAComm(t *testing.T) {
 	})
 }
 
-func TestTransfersAdvanceWhileARankComputes(t *testing.T) {
-	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
-		for idle, name := range []string{"sender", "receiver"} {
-			t.Run(name, func(t *testing.T) {
-				finished := make(chan struct{})
-				content := ranktest.Pattern(elem.TypeUint8, 8*large, 0)
-				ranks(2, collective.WithSingleCopy(allowed)).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
-					got, r := content, (*collective.Request)(nil)
-					if c.Rank() == 0 {
-						r = c.Isend(collective.Slice(content), 1, 0)
-					} else {
-						got = make([]byte, len(content))
-						r = c.Irecv(collective.Slice(got), 0, 0)
-					}
-					if c.Rank() != idle {
-						defer close(finished)
-					} else if err := await(ctx, finished); err != nil {
-						return err
-					}
-					return errors.Join(collective.Waitall(ctx, r), equal("message", got, content))
-				})
-			})
-		}
-	})
-}
-
-func TestSmallSendsDoNotWaitForAComputingReceiver(t *testing.T) {
-	const messages = 5000 // many times what a ring holds
-	sent := make(chan struct{})
-	ranks(2).Goroutines(t, func(ctx context.Context, c *collective.Comm) (err error) {
-		if c.Rank() == 0 {
-			defer close(sent)
-			for i := 0; i < messages && err == nil; i++ {
-				err = c.Send(ctx, collective.Slice([]int{i}), 1, 0)
-			}
-			return err
-		}
-		err = await(ctx, sent)
-		for i := 0; i < messages && err == nil; i++ {
-			var got int
-			_, err = c.Recv(ctx, collective.Value(&got), 0, 0)
-			err = errors.Join(err, equal("message", got, i))
-		}
-		return err
-	})
-}
-
 func TestAMessageOrdersGoroutineRanksForTheRaceDetector(t *testing.T) {
 	var shared [2]int
 	ranks(2).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {

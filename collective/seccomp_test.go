@@ -48,7 +48,7 @@ func TestWhereTheKernelRefusesOneRankSingleCopy(t *testing.T) {
 		}
 		collective.Main(func(ctx context.Context, c *collective.Comm) error {
 			return errors.Join(ranktest.Ring(ctx, c, ranktest.Heap, ranktest.Heap, elem.TypeUint8, 3*large),
-				ranktest.Sweep(ctx, c, ranktest.Heap, large), equal("bytes copied once", c.Stats().Transports["shm"].SingleCopy, 0))
+				ranktest.Sweep(ctx, c, ranktest.Heap, 30_001), equal("bytes copied once", c.Stats().Transports["shm"].SingleCopy, 0))
 		})
 	})
 	if err != nil {
@@ -56,8 +56,14 @@ func TestWhereTheKernelRefusesOneRankSingleCopy(t *testing.T) {
 	}
 }
 
-func TestAMessageSurvivesALateRefusal(t *testing.T) {
+func TestDataStillArrivesAfterALateRefusal(t *testing.T) {
 	ranks(2).Processes(t, func(ctx context.Context, c *collective.Comm) error {
-		return errors.Join(forbidSingleCopy(), ranktest.Ring(ctx, c, ranktest.Heap, ranktest.Heap, elem.TypeUint8, 3*large))
+		if c.Rank() == 1 {
+			if err := forbidSingleCopy(); err != nil {
+				return err
+			}
+		}
+		return errors.Join(ranktest.Ring(ctx, c, ranktest.Heap, ranktest.Heap, elem.TypeUint8, 3*large),
+			ranktest.Sweep(ctx, c, ranktest.Heap, 30_001, 30_002))
 	})
 }

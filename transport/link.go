@@ -37,9 +37,9 @@ type Link interface {
 	// reports whether r took anything.
 	Poll(r Receiver) bool
 	// Arm asks for a call to [Env.Wake] when a frame next arrives, or room
-	// appears where Send found none. The engine polls once more before it
-	// sleeps, so what came earlier needs no call. A peer's leaving needs one
-	// whether the link is armed or not. Spare calls are harmless.
+	// appears where a Send, before Arm or after it, found none. The engine polls
+	// once more before it sleeps, so what came earlier needs no call. A peer's
+	// leaving needs one whether the link is armed or not. Spare calls are harmless.
 	Arm()
 }
 

@@ -95,7 +95,7 @@ func (e *Engine) serve() {
 		}
 		switch {
 		case state == transport.Moved:
-			lingering, e.armed = true, false
+			e.armed = false
 		case e.spinning > 0:
 			return
 		case e.visited && len(e.sleepers) == 0:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -64,7 +65,8 @@ func (g *Group) Refuse(kind transport.Kind) {
 	}
 }
 
-// enqueueRun queues a barrier with the given signature.
+// enqueueRun queues a call with the given signature. It is a barrier, which
+// compares signatures and no more, until it is given a Shape.
 func (g *Group) enqueueRun(r *Request, signature transport.Shape) *run {
 	run := g.engine.spareRuns.get()
 	run.group, run.request, r.run = g, r, run
@@ -100,8 +102,9 @@ func (r *run) Poll() (transport.State, error) {
 		if err == nil {
 			return state, nil
 		}
-		// All ranks find a mismatch in the same step, so they stay in step.
-		if _, mismatch := errors.AsType[*transport.MismatchError](err); mismatch {
+		// All ranks find a mismatch in the same round, so they stay in step. One
+		// inside a revocation is only the cause of somebody's context.
+		if _, mismatch := errors.AsType[*transport.MismatchError](err); mismatch && !errors.Is(err, errs.ErrRevoked) {
 			return transport.Done, err
 		}
 		if g.err == nil {

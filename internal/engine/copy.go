@@ -13,14 +13,14 @@ func (t *transfer) matched() transport.Buffer { return t.request.buffer.Sub(0, t
 
 // choose is where the receiver picks between pull, push and stream.
 func (t *transfer) choose() (transport.State, error) {
+	if !t.senderReady {
+		return transport.Waiting, nil // and holds no staging memory meanwhile
+	}
 	if t.via == noCarrier {
 		return t.openStream()
 	}
 	mover := t.engine.carriers[t.via].mover
 	if mover.Pulls(t.id.peer, t.remote) {
-		if !t.senderReady {
-			return transport.Waiting, nil
-		}
 		return t.startCopy()
 	}
 	local, ok := mover.Describe(t.local[:0], t.id.peer, t.matched())

@@ -17,8 +17,8 @@ import (
 //	stream  it travels in frames        offer →  ← accept   data → data → ...
 //
 // A pull or a push that its Mover declines becomes a stream, and a stream is
-// staged at each end that is on a device. Neither end lets its buffer be
-// touched before its fence has passed.
+// staged at each end that is on a device. The receiver picks only after the
+// fences of both ends have passed.
 type transfer struct {
 	engine *Engine
 	id     transferID

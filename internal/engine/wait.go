@@ -8,33 +8,34 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// await makes progress until r is done, releasing the lock between polls. If
-// ctx ends, it cancels r and goes on waiting, since the buffer may still be in use.
+// await returns once r is done. Even a request that was done at once may have
+// left frames behind, so every wait ends by handing over.
 func (e *Engine) await(ctx context.Context, r *Request) {
-	if r.done {
-		return
-	}
 	// A reply that is about to come is worth keeping the lock for.
-	for i := 0; i < e.crowding.eagerPolls(); i++ {
-		if state := e.progress(); r.done {
-			e.leave()
-			return
-		} else if state != transport.Waiting {
+	for polls := e.crowding.eagerPolls(); polls > 0 && !r.done; polls-- {
+		if e.progress() != transport.Waiting {
 			break
 		}
 	}
+	if !r.done {
+		e.spin(ctx, r)
+	}
+	e.leave()
+}
+
+// spin makes progress until r is done, releasing the lock between polls. If ctx
+// ends, it cancels r and goes on waiting, since the buffer may still be in use.
+func (e *Engine) spin(ctx context.Context, r *Request) {
 	e.spinning++
 	pace := pacer{crowding: e.crowding}
-	for {
+	for !r.done {
 		state := e.progress()
 		if r.done {
 			break
 		}
 		if ctx.Err() != nil {
 			r.cancel(contextError(ctx))
-			if ctx = context.Background(); r.done {
-				break
-			}
+			ctx = context.Background()
 			continue
 		}
 		company := e.spinning > 1
@@ -45,12 +46,8 @@ func (e *Engine) await(ctx context.Context, r *Request) {
 			e.park(ctx, r)
 			pace.reset()
 		}
-		if r.done {
-			break
-		}
 	}
 	e.spinning--
-	e.leave()
 }
 
 // park sleeps until r is done or ctx ends, leaving progress to others.

@@ -176,11 +176,11 @@ func Sweep(ctx context.Context, c *collective.Comm, memory Memory, counts ...int
 // Expect returns an error unless err matches target and mentions each of words.
 func Expect(err, target error, words ...string) error {
 	if !errors.Is(err, target) {
-		return fmt.Errorf("got the error \"%v\", want one that matches %q", err, target)
+		return fmt.Errorf("got the error %q, want one that matches %q", fmt.Sprint(err), target.Error())
 	}
 	for _, word := range words {
 		if !strings.Contains(err.Error(), word) {
-			return fmt.Errorf("the error %q does not mention %q", err, word)
+			return fmt.Errorf("the error %q does not mention %q", err.Error(), word)
 		}
 	}
 	return nil

@@ -68,6 +68,20 @@ func (r *Region) guarded(content []byte) []byte {
 	return slices.Concat(guard, content, guard)
 }
 
+// Write replaces what r holds, starting at the end, which a peer that is still
+// writing reaches last.
+func (r *Region) Write(content []byte) error {
+	if r.memory == Device {
+		return gpu.Upload(r.device, r.base+gpu.Ptr(r.front), content)
+	}
+	const piece = 64 << 10
+	for hi := len(content); hi > 0; hi -= piece {
+		lo := max(hi-piece, 0)
+		copy(r.host[r.front+lo:], content[lo:hi])
+	}
+	return nil
+}
+
 // Check returns an error unless r holds want and its guards are whole.
 func (r *Region) Check(want []byte) error {
 	got, want := r.host, r.guarded(want)

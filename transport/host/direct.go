@@ -2,11 +2,6 @@ package host
 
 import (
 	"encoding/binary"
-	"errors"
-	"fmt"
-	"os"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/reduce"
@@ -34,11 +29,8 @@ func (c *collective) locate() (outcome, error) {
 		note := c.board.outgoing(locationBytes)
 		binary.LittleEndian.PutUint64(note, uint64(send))
 		binary.LittleEndian.PutUint64(note[8:], uint64(recv))
-		note[16] = 0
-		if (sendMappable || len(c.send) == 0) && (recvMappable || len(c.recv) == 0) {
-			note[16] = 1
-		}
-		if note[16] != 0 || c.kernelPays() {
+		note[16] = flag((sendMappable || len(c.send) == 0) && (recvMappable || len(c.recv) == 0))
+		if location(note).mappable() || c.kernelPays() {
 			c.call.Group.Expose()
 		}
 		return meet, nil
@@ -63,18 +55,38 @@ func (c *collective) kernelPays() bool {
 
 // direct works on the peers' own buffers. Each rank does its share, and one
 // round then tells all that their buffers are free.
+//
+// The kernel may refuse a copy: of memory that a driver has mapped, say. Copying
+// spoils no input, so then all ranks start again with two copies.
 func (c *collective) direct() (outcome, error) {
 	if c.rounds > 0 {
+		for rank := range c.shm.size {
+			if c.board.incoming(rank, 1)[0] != 0 {
+				c.use(c.twoCopies())
+				return again, nil
+			}
+		}
 		return finished, nil
 	}
-	share := (*collective).copyShare
-	if c.call.Kind.Reduces() {
-		share = (*collective).foldShare
+	var more bool
+	var err error
+	if !c.call.Kind.Reduces() {
+		more, err = c.copyShare()
+	} else if more, err = c.foldShare(); err != nil {
+		return finished, err
 	}
-	if more, err := share(c); more || err != nil {
-		return again, err
+	if more && err == nil {
+		return again, nil
 	}
+	c.board.outgoing(1)[0] = flag(err != nil)
 	return meet, nil
+}
+
+func flag(b bool) byte {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 // copyShare does the next piece of this rank's copying. The root only copies its
@@ -87,16 +99,16 @@ func (c *collective) copyShare() (more bool, err error) {
 	case kind == transport.Allgather:
 		for rank := 0; rank < c.shm.size && err == nil; rank++ {
 			if rank != me {
-				err = c.reach(rank, c.locationOf(rank).send()+at, c.blockOf(c.recv, rank, lo, hi), fromPeer)
+				err = c.shm.reach(rank, c.locationOf(rank).send()+at, c.blockOf(c.recv, rank, lo, hi), fromPeer)
 			}
 		}
 	case me == root:
 	case kind == transport.Broadcast:
-		err = c.reach(root, c.locationOf(root).send()+at, c.recv[lo:hi], fromPeer)
+		err = c.shm.reach(root, c.locationOf(root).send()+at, c.recv[lo:hi], fromPeer)
 	case kind == transport.Scatter:
-		err = c.reach(root, c.locationOf(root).send()+elem.Address(me*c.size)+at, c.recv[lo:hi], fromPeer)
+		err = c.shm.reach(root, c.locationOf(root).send()+elem.Address(me*c.size)+at, c.recv[lo:hi], fromPeer)
 	case kind == transport.Gather:
-		err = c.reach(root, c.locationOf(root).recv()+elem.Address(me*c.size)+at, c.send[lo:hi], toPeer)
+		err = c.shm.reach(root, c.locationOf(root).recv()+elem.Address(me*c.size)+at, c.send[lo:hi], toPeer)
 	}
 	c.keepOwn(lo, hi)
 	c.done = hi
@@ -131,7 +143,7 @@ func (c *collective) foldShare() (more bool, err error) {
 	reduce.Fold(result, c.inputs, c.call.Type, c.call.Op)
 	for rank := 0; c.call.Kind == transport.Allreduce && rank < ranks && err == nil; rank++ {
 		if rank != me {
-			err = c.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
+			err = c.shm.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
 		}
 	}
 	c.done += foldBytes
@@ -143,21 +155,5 @@ func (c *collective) mapped(rank int, own []byte, address elem.Address, lo, hi i
 	if rank == c.shm.rank {
 		return own[lo:hi], nil
 	}
-	view, err := c.shm.view(rank, address+elem.Address(lo), hi-lo)
-	return view, c.explain(rank, err)
-}
-
-func (c *collective) reach(rank int, address elem.Address, local []byte, dir direction) error {
-	return c.explain(rank, c.shm.reach(rank, address, local, dir))
-}
-
-func (c *collective) explain(rank int, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, unix.ESRCH), errors.Is(err, os.ErrNotExist):
-		return c.call.Group.Lost(rank)
-	default:
-		return fmt.Errorf("reaching the buffer of rank %d: %w", rank, err)
-	}
+	return c.shm.view(rank, address+elem.Address(lo), hi-lo)
 }

@@ -25,13 +25,22 @@ func (s *Shm) Send(peer int, h transport.Header, payload []byte) bool {
 	}
 	raceRelease(s.rank)
 	if !p.out.put(h, payload) {
-		if !slices.Contains(s.starved, peer) {
-			s.starved = append(s.starved, peer)
-		}
+		s.starve(peer)
 		return false
 	}
 	s.wake(peer)
 	return true
+}
+
+// starve has the next Arm ask for room in the ring to peer.
+func (s *Shm) starve(peer int) {
+	if slices.Contains(s.starved, peer) {
+		return
+	}
+	s.starved = append(s.starved, peer)
+	if s.peers[s.rank].mailbox.asleep.Load() && !s.peers[peer].out.ring.starved.Load() {
+		s.env.Wake() // the last Arm did not ask, and the engine may be about to sleep on it
+	}
 }
 
 // introduce has peer start polling this rank's ring.
@@ -135,7 +144,7 @@ func (s *Shm) Nudge(peer int) {
 	if peer == s.rank {
 		s.env.Wake()
 	} else if s.bell.ring(peer) != nil {
-		// Out of descriptors, say. The peer's watch finds this, late but surely.
+		// Out of descriptors, say. The peer's watch wakes it for any news, late but surely.
 		s.peers[peer].mailbox.news.Add(1)
 	}
 }

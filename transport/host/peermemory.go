@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/arena"
 	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/internal/shmfile"
 )
 
@@ -42,7 +43,9 @@ func (s *Shm) view(peer int, address elem.Address, n int) ([]byte, error) {
 		return nil, nil
 	}
 	if len(p.windows) == 0 || len(p.windows[len(p.windows)-1]) < offset+n {
-		if err := p.widenWindow(offset + n); err != nil {
+		if err := p.widenWindow(offset + n); err != nil && !s.alive(peer) {
+			return nil, fmt.Errorf("%w: rank %d has died", errs.ErrPeerFailed, peer)
+		} else if err != nil {
 			return nil, fmt.Errorf("mapping the memory of rank %d: %w", peer, err)
 		}
 	}

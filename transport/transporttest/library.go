@@ -10,6 +10,7 @@ import (
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
+	"github.com/gorun-hpc/gorun/transport"
 )
 
 // library tests a subject as the preferred transport of real Comms.
@@ -108,4 +109,41 @@ func (l library) abandoned(ctx context.Context, c *collective.Comm) error {
 		err = c.Allreduce(ctx, b.Buffer, b.Buffer, collective.Sum)
 	}
 	return errors.Join(ranktest.Expect(err, collective.ErrRevoked, "deadline"), b.Check(content), b.Free())
+}
+
+// interrupted has the root cancel while gathers are in full flow, and checks
+// that nothing writes to its buffer once it has it back.
+func (l library) interrupted(ctx context.Context, c *collective.Comm) error {
+	const size = 6 << 20
+	root := c.Size() - 1
+	send, err := ranktest.NewRegion(c, l.memory(), elem.TypeUint8, ranktest.Pattern(elem.TypeUint8, size, 1), true)
+	if err != nil {
+		return err
+	}
+	var poison []byte
+	if c.Rank() == root {
+		poison = make([]byte, size*c.Size())
+	}
+	recv, err := ranktest.NewRegion(c, l.memory(), elem.TypeUint8, poison, true)
+	if err != nil {
+		return err
+	}
+	// The cause is a mismatch, as after an earlier failure in an errgroup, and
+	// must not be taken for this call's own.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	for round := 0; err == nil; round++ {
+		if round == 2 && c.Rank() == root {
+			time.AfterFunc(200*time.Microsecond, func() { cancel(new(transport.MismatchError)) })
+		}
+		err = c.Gather(ctx, send.Buffer, recv.Buffer, root)
+	}
+	if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), recv.Write(poison)); err != nil {
+		return err
+	}
+	if c.Stats().Transports[l.name].Collective == 0 {
+		return fmt.Errorf("%s ran no collective", l.name)
+	}
+	time.Sleep(50 * time.Millisecond) // for a stray write to land
+	return errors.Join(recv.Check(poison), send.Free(), recv.Free())
 }

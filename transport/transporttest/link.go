@@ -19,7 +19,8 @@ func testLink(t *testing.T, factory transport.Factory) {
 		{"FramesArriveWholeAndInOrder", framesArrive},
 		{"ARefusedFrameComesAgain", refusedFrame},
 		{"AFrameWakesAnArmedRank", frameWakes},
-		{"RoomWakesAnArmedSender", roomWakes},
+		{"RoomWakesAnArmedSender", roomWakes(true)},
+		{"RoomWakesASenderThatFoundNoneAfterArm", roomWakes(false)},
 		{"NudgeWakesAnUnarmedRank", nudgeWakes},
 		{"LeavingComesAfterTheLastFrame", leaving},
 	} {
@@ -141,9 +142,12 @@ func refusedFrame(r *rig, stations []*station) {
 	r.until("both are taken", func() bool { to.Poll(to); return to.received[0] == 2 })
 }
 
+// wakeRounds is more than one, because a link may owe a spare wake-up to its first use.
+const wakeRounds = 4
+
 func frameWakes(r *rig, stations []*station) {
 	from, to := stations[2], stations[0]
-	for n := 1; n <= 3; n++ {
+	for n := 1; n <= wakeRounds; n++ {
 		to.settle()
 		to.Arm()
 		to.Poll(to)
@@ -153,26 +157,37 @@ func frameWakes(r *rig, stations []*station) {
 	}
 }
 
-func roomWakes(r *rig, stations []*station) {
-	from, to := stations[0], stations[1]
-	r.until("the link is full", func() bool { return !from.send(1) })
-	from.settle()
-	from.Arm()
-	if from.Poll(from); from.send(1) {
-		return // room came by itself, before the sender would have slept
+// roomWakes fills a link before Arm or only after it. Each receiver is used once,
+// since a link may go on watching for room where it has lacked it before.
+func roomWakes(fullBeforeArm bool) func(*rig, []*station) {
+	return func(r *rig, stations []*station) {
+		from := stations[0]
+		for _, to := range stations[1:] {
+			peer := to.Rank()
+			fill := func() { r.until("the link is full", func() bool { return !from.send(peer) }) }
+			if fullBeforeArm {
+				fill()
+			}
+			from.settle()
+			from.Arm()
+			from.Poll(from)
+			fill()
+			r.until("the frames arrive", func() bool { to.Poll(to); return to.received[0] == from.sent[peer] })
+			from.awaitWake("room")
+			r.until("there is room", func() bool { from.Poll(from); return from.send(peer) })
+		}
 	}
-	r.until("the frames arrive", func() bool { to.Poll(to); return to.received[0] == from.sent[1] })
-	from.awaitWake("room")
-	r.until("there is room", func() bool { from.Poll(from); return from.send(1) })
 }
 
 func nudgeWakes(r *rig, stations []*station) {
 	from, to := stations[1], stations[2]
-	to.settle()
-	r.until("a frame is sent", func() bool { return from.send(2) })
-	from.Nudge(2)
-	to.awaitWake("Nudge")
-	r.until("it arrives", func() bool { to.Poll(to); return to.received[1] == 1 })
+	for n := 1; n <= wakeRounds; n++ {
+		to.settle()
+		r.until("a frame is sent", func() bool { return from.send(2) })
+		from.Nudge(2)
+		to.awaitWake("Nudge")
+		r.until("it arrives", func() bool { to.Poll(to); return to.received[1] == n })
+	}
 }
 
 func leaving(r *rig, stations []*station) {

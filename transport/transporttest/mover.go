@@ -11,18 +11,18 @@ import (
 
 // testMover pushes and pulls from the middle of one allocation to the middle of another.
 func testMover(r *rig) {
-	moved := 0
+	moved := map[bool]int{}
 	for _, size := range []int{1, 4097, 100_003, 3<<20 + 1} {
 		for _, pair := range [][2]int{{0, 1}, {2, 0}, {1, 1}} {
 			for _, push := range []bool{false, true} {
 				if r.move(r.ends[pair[0]], r.ends[pair[1]], size, push) {
-					moved++
+					moved[push]++
 				}
 			}
 		}
 	}
-	if moved == 0 {
-		r.Error("the Mover declined every buffer")
+	if moved[false] == 0 || moved[true] == 0 {
+		r.Errorf("the Mover took %d pulls and %d pushes", moved[false], moved[true])
 	}
 }
 

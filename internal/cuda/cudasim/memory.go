@@ -1,6 +1,7 @@
 package cudasim
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
@@ -93,7 +94,7 @@ func (p *Process) MemInfo(handle cuda.Context) (free, total int64, err error) {
 func (p *Process) Lookup(ptr cuda.Ptr) (cuda.Allocation, bool, error) {
 	p.machine.mu.Lock()
 	defer p.machine.mu.Unlock()
-	if p.failure == cuda.ErrDeinitialized {
+	if errors.Is(p.failure, cuda.ErrDeinitialized) {
 		return cuda.Allocation{}, false, fmt.Errorf("cuPointerGetAttributes: %w", p.failure)
 	}
 	r, ok := p.regions.containing(ptr)

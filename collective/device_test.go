@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/gpu"
@@ -187,7 +188,9 @@ func TestOperationsWaitForTheirStreams(t *testing.T) {
 	}
 	inBothModes(t, func(t *testing.T, mode collective.Option) {
 		job := ranks(2, mode)
-		job.Define = func(m *cudasim.Machine) { m.Define("dawdle", func(*cudasim.Launch) error { return nil }) }
+		job.Define = func(m *cudasim.Machine) {
+			m.Define("dawdle", func(*cudasim.Launch) error { time.Sleep(10 * time.Millisecond); return nil })
+		}
 		job.OnGPUProcesses(t, test)
 	})
 }

@@ -128,6 +128,10 @@ func (l library) interrupted(ctx context.Context, c *collective.Comm) error {
 	if err != nil {
 		return err
 	}
+	mine := send.Buffer
+	if c.Rank() == root {
+		mine = recv.Sub(root*size, (root+1)*size) // in place, so that the root only waits
+	}
 	// The cause is a mismatch, as after an earlier failure in an errgroup, and
 	// must not be taken for this call's own.
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -136,7 +140,7 @@ func (l library) interrupted(ctx context.Context, c *collective.Comm) error {
 		if round == 2 && c.Rank() == root {
 			time.AfterFunc(200*time.Microsecond, func() { cancel(new(transport.MismatchError)) })
 		}
-		err = c.Gather(ctx, send.Buffer, recv.Buffer, root)
+		err = c.Gather(ctx, mine, recv.Buffer, root)
 	}
 	if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), recv.Write(poison)); err != nil {
 		return err

@@ -43,6 +43,16 @@ func TestInvalidMessages(t *testing.T) {
 	})
 }
 
+func TestWaitallDoesNotWaitForEverBesideARefusedRequest(t *testing.T) {
+	ranks(2).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+		peer, mine, got := 1-c.Rank(), 5, 0
+		good := c.Irecv(collective.Value(&got), peer, 1)
+		sendErr := c.Send(ctx, collective.Value(&mine), peer, 1)
+		err := collective.Waitall(ctx, c.Irecv(nothing, peer, 0), c.Isend(nothing, peer, -1), good)
+		return errors.Join(sendErr, invalid(err, "tag -1 is not"), ctx.Err(), errorOf(good.Wait(ctx)), equal("the good message", got, 5))
+	})
+}
+
 func TestInvalidCollectivesOnAllRanks(t *testing.T) {
 	ranks(3).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
 		data := make([]float64, 20)

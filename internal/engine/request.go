@@ -63,6 +63,9 @@ func (r *Request) Operation() (receives bool, peer, tag int, ok bool) {
 	return r.receives, r.peer, r.tag, r.group != nil
 }
 
+// Refused reports whether r failed without being started.
+func (r *Request) Refused() bool { return r.group == nil && r.err != nil }
+
 // Wait returns once r is done. If ctx ends first, r is cancelled.
 func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if r.group != nil {

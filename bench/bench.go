@@ -49,7 +49,7 @@ func (b *bench) run(ctx context.Context) error {
 			if p.deviceOnly && !m.onDevice() {
 				continue
 			}
-			err := b.inSession(ctx, b.options, m, func(ctx context.Context, s *session) error {
+			err := b.inRig(ctx, b.options, m, func(ctx context.Context, s *rig) error {
 				return s.measureAll(ctx, p, b.print)
 			})
 			if err != nil {
@@ -63,9 +63,9 @@ func (b *bench) run(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) inSession(ctx context.Context, o *options, m *memory, body func(context.Context, *session) error) error {
+func (b *bench) inRig(ctx context.Context, o *options, m *memory, body func(context.Context, *rig) error) error {
 	return b.connect(ctx, func(ctx context.Context, c *collective.Comm) error {
-		s, err := newSession(ctx, c, o, m)
+		s, err := newRig(ctx, c, o, m)
 		if err != nil {
 			return err
 		}

@@ -102,7 +102,7 @@ func TestBuffersStartAPage(t *testing.T) {
 func TestBatchAllocatesNothingPerCall(t *testing.T) {
 	o := mustParse(t, "--rewrite")
 	ranktest.Job{Ranks: 1}.Processes(t, func(ctx context.Context, c *collective.Comm) error {
-		s := &session{options: o, comm: c, memory: hostMemory}
+		s := &rig{options: o, comm: c, memory: hostMemory}
 		cell := cell{allreduce, float32Element, reductions[0], 64}
 		return s.withBuffers(ctx, cell, func(b *buffers) (err error) {
 			trial := s.newTrial(ctx, cell, b, &tally{traffic: traffic{}})

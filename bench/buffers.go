@@ -25,8 +25,8 @@ func (o *options) buffersPerRank() int {
 func (b *buffers) regions() []*region { return []*region{&b.send, &b.recv, &b.master} }
 
 // withBuffers calls use with new buffers that fit c, and frees them.
-func (s *session) withBuffers(ctx context.Context, c cell, use func(*buffers) error) (err error) {
-	b := &buffers{bytes: c.size * c.pattern.room(s.comm.Size())}
+func (s *rig) withBuffers(ctx context.Context, c cell, use func(*buffers) error) (err error) {
+	b := &buffers{bytes: c.size * c.pattern.room(s.comm.Rank(), s.comm.Size(), s.root)}
 	defer func() {
 		for _, r := range b.regions() {
 			if r.free != nil {
@@ -51,7 +51,7 @@ func (s *session) withBuffers(ctx context.Context, c cell, use func(*buffers) er
 	return use(b)
 }
 
-func (s *session) allocate(b *buffers) (err error) {
+func (s *rig) allocate(b *buffers) (err error) {
 	for _, r := range b.regions()[:s.buffersPerRank()] {
 		if *r, err = s.memory.allocate(s.comm, b.bytes); err != nil {
 			return fmt.Errorf("allocating %s: %w", formatSize(b.bytes), err)

@@ -8,8 +8,8 @@ import (
 
 var churn = &pattern{
 	name: "churn", about: "time is the mean of a halo plus an allreduce, each step on new buffers and up to size bytes",
-	reduces: true, deviceOnly: true,
-	campaign: func(ctx context.Context, s *session, c cell) (result, error) {
+	reduces: true, deviceOnly: true, blocks: halo.blocks,
+	campaign: func(ctx context.Context, s *rig, c cell) (result, error) {
 		return measureChurn(ctx, s, c, halo, allreduce)
 	},
 }
@@ -20,7 +20,7 @@ type history struct{ start, end int64 }
 
 // measureChurn plays each of exchanges once a step. It frees before it allocates,
 // so that addresses come back and a stale mapping would give wrong values.
-func measureChurn(ctx context.Context, s *session, c cell, exchanges ...*pattern) (result, error) {
+func measureChurn(ctx context.Context, s *rig, c cell, exchanges ...*pattern) (result, error) {
 	r, tally := result{cell: c, calls: s.steps, history: new(history)}, tally{traffic: traffic{}}
 	nextSize := churnSizes(s.sizes.all(), c.element)
 	var total time.Duration

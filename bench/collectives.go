@@ -22,11 +22,11 @@ var (
 	}
 	scatter = &pattern{
 		name: "scatter", about: aboutPieces,
-		rooted: true, plan: planScatter, bandwidth: bandwidthOfPieces,
+		rooted: true, pieces: true, plan: planScatter, bandwidth: bandwidthOfPieces,
 	}
 	gather = &pattern{
 		name: "gather", about: aboutPieces,
-		rooted: true, plan: planGather, bandwidth: bandwidthOfPieces,
+		rooted: true, pieces: true, plan: planGather, bandwidth: bandwidthOfPieces,
 	}
 )
 

@@ -81,6 +81,13 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.FuncP("datatype", "d", "`LIST` of "+names(elements)+" (default float32)", listOf(&o.elements, elements))
 	flags.FuncP("op", "o", "`LIST` of "+names(reductions)+" (default sum)", listOf(&o.ops, reductions))
 	flags.FuncP("root", "r", "`RANK` at the root of rooted collectives (default 0)", atLeast(&o.root, 0))
+	flags.FuncP("ngpus", "g", "`N` GPUs for each rank, which can only be 1", func(text string) error {
+		if text != "1" {
+			return errors.New("a rank uses one GPU: start more ranks with gorun -n")
+		}
+		return nil
+	})
+	flags.FuncP("check", "c", "`N` is ignored: results are always checked", atLeast(new(int), 0))
 	flags.Func("steps", fmt.Sprintf("`N` steps of churn (default 1000; %d with --compare-gpu)", compareSteps), atLeast(&o.steps, 1))
 	flags.BoolVar(&o.rewrite, "rewrite", false, "rewrite the send buffer before each call, and count that in the time")
 	flags.BoolVar(&o.compare, "compare-gpu", false, "put aware and staged side by side, in time and in GPU memory")

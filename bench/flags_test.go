@@ -53,7 +53,7 @@ func TestBadInput(t *testing.T) {
 		"-r 2":                         "-r 2: want a rank from 0 to 1",
 		"--sizes 8000000T":             "--sizes 8000000TiB is too large",
 		"-e 1000T --memory alloc":      "-e 1000TiB is too large",
-		"--sizes 1G --memory staged":   "--sizes 1GiB is too large: latency would need 8.0 GiB of GPU memory",
+		"--sizes 2G --memory staged":   "--sizes 2GiB is too large: latency would need 8.0 GiB of GPU memory",
 	} {
 		var output string
 		o, err := parseArgs(strings.Fields(args))
@@ -74,7 +74,7 @@ func TestRefusalIsPrintedOnce(t *testing.T) {
 	}{
 		"flag":     {3, "-f 1", "--stepfactor"},
 		"root":     {3, "-r 3", "-r 3"},
-		"one rank": {1, "--patterns halo,stream", "--patterns stream needs 2 ranks"},
+		"one rank": {1, "--patterns halo,stream", "stream needs 2 ranks"},
 		"no GPU":   {3, "--memory host,aware", "--memory aware: "},
 	} {
 		t.Run(name, func(t *testing.T) {

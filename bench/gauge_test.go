@@ -22,7 +22,7 @@ func leaking(_ context.Context, e *endpoint, p part) part {
 
 func churnOf(exchange *pattern) *pattern {
 	p := *churn
-	p.campaign = func(ctx context.Context, s *session, c cell) (result, error) {
+	p.campaign = func(ctx context.Context, s *rig, c cell) (result, error) {
 		return measureChurn(ctx, s, c, exchange)
 	}
 	return &p
@@ -88,7 +88,7 @@ func TestOneRankOutOfMemoryStopsAllWithOneError(t *testing.T) {
 		return allocateShared(c, bytes)
 	}}}
 	_, err := simulate(t, ranktest.Job{Ranks: 3}, o)
-	if want := "rank 1: allreduce of 8B in scarce memory: allocating 24B: no room"; !errors.Is(err, full) || err.Error() != want {
+	if want := "rank 1: allreduce of 8B in scarce memory: allocating 8B: no room"; !errors.Is(err, full) || err.Error() != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

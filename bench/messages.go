@@ -20,7 +20,7 @@ var (
 	}
 	halo = &pattern{
 		name: "halo", about: "each rank swaps size bytes with each of its two neighbours in a ring",
-		plan: planHalo,
+		blocks: 2, plan: planHalo,
 	}
 )
 

@@ -19,8 +19,10 @@ type pattern struct {
 
 	// messages divides the time of a call. 0 counts as 1.
 	messages int
-	// blocks is how many messages a buffer holds. 0 stands for one for each rank.
+	// blocks is how many messages a buffer holds. 0 counts as 1.
 	blocks int
+	// pieces says that the root's buffers hold one for each rank.
+	pieces bool
 	// bandwidth scales size over time to algbw, and that to busbw. nil is 1 and 1.
 	bandwidth func(ranks float64) (alg, bus float64)
 
@@ -28,19 +30,23 @@ type pattern struct {
 	plan func(ctx context.Context, e *endpoint) part
 	// campaign is set in place of plan by a pattern that takes all the sizes at
 	// once, and has its own way to measure.
-	campaign func(ctx context.Context, s *session, c cell) (result, error)
+	campaign func(ctx context.Context, s *rig, c cell) (result, error)
 }
 
 var patterns = []*pattern{latency, stream, halo, barrier, broadcast, reduce, allreduce, scatter, gather, churn}
 
 func (p *pattern) String() string { return p.name }
 
-// room returns how many blocks to allocate for each of the buffers.
-func (p *pattern) room(ranks int) int {
-	if p.blocks > 0 {
-		return p.blocks
+// room returns how many blocks to allocate for each of a rank's buffers.
+func (p *pattern) room(rank, ranks, root int) int {
+	switch {
+	case p.pieces && rank == root:
+		return ranks
+	case p.pair && rank > 1:
+		return 1
+	default:
+		return max(p.blocks, 1)
 	}
-	return max(ranks, 2) // even a lone rank has two halos
 }
 
 // An endpoint is what a rank has to play a pattern with.

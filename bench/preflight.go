@@ -38,7 +38,7 @@ func (o *options) checkJob(c *collective.Comm) error {
 	}
 	for _, p := range o.patterns {
 		if p.pair && c.Size() < 2 {
-			return usagef("--patterns %v needs 2 ranks or more, and there is 1: start bench with gorun -n 2", p)
+			return usagef("%v needs 2 ranks or more, and there is 1: start bench with gorun -n 2, or leave it out of --patterns", p)
 		}
 	}
 	for _, m := range o.memories {
@@ -59,7 +59,12 @@ func (o *options) checkJob(c *collective.Comm) error {
 func (o *options) checkRoom(ranks, sharers int, free int64, where string) error {
 	size := slices.Max(o.sizes.all())
 	for _, p := range o.patterns {
-		need := float64(size) * float64(p.room(ranks)*o.buffersPerRank()*sharers) // may not fit an int
+		// At worst, the root and the lowest ranks are among the sharers.
+		blocks := 0
+		for rank := range sharers {
+			blocks += p.room(rank, ranks, 0)
+		}
+		need := float64(size) * float64(blocks*o.buffersPerRank()) // may not fit an int
 		if need > float64(free) && !p.empty && (!p.deviceOnly || where == "GPU") {
 			return usagef("%s is too large: %v would need %.1f GiB of %s memory, and %.1f GiB is free",
 				o.sizes.largestFlag(size), p, need/(1<<30), where, float64(free)/(1<<30))

@@ -19,7 +19,7 @@ func (b *bench) rehearse(ctx context.Context, m *memory) error {
 	brief.warmup, brief.calls, brief.steps = 0, 1, 2
 
 	var before, wrong int64
-	err := b.inSession(ctx, &brief, m, func(ctx context.Context, s *session) error {
+	err := b.inRig(ctx, &brief, m, func(ctx context.Context, s *rig) error {
 		for _, p := range s.patterns {
 			err := s.measureAll(ctx, p, func(r result) error {
 				before, wrong = s.gauge.baseline, wrong+r.wrong
@@ -34,7 +34,7 @@ func (b *bench) rehearse(ctx context.Context, m *memory) error {
 	if err != nil {
 		return err
 	}
-	return b.inSession(ctx, &brief, m, func(_ context.Context, s *session) error {
+	return b.inRig(ctx, &brief, m, func(_ context.Context, s *rig) error {
 		if s.comm.Rank() != 0 {
 			return nil
 		}

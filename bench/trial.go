@@ -9,7 +9,7 @@ import (
 
 // A trial is one rank's part in a pattern, set up on its buffers.
 type trial struct {
-	*session
+	*rig
 	cell
 	part
 	buffers *buffers
@@ -22,7 +22,7 @@ type tally struct {
 	traffic traffic
 }
 
-func (s *session) newTrial(ctx context.Context, c cell, b *buffers, tally *tally) *trial {
+func (s *rig) newTrial(ctx context.Context, c cell, b *buffers, tally *tally) *trial {
 	count := c.element.Count(c.size)
 	p := c.pattern.plan(ctx, &endpoint{
 		comm: s.comm, rank: s.comm.Rank(), ranks: s.comm.Size(), root: s.root, op: c.op.public,
@@ -37,7 +37,7 @@ func (s *session) newTrial(ctx context.Context, c cell, b *buffers, tally *tally
 			return call()
 		}
 	}
-	return &trial{session: s, cell: c, part: p, buffers: b, tally: tally}
+	return &trial{rig: s, cell: c, part: p, buffers: b, tally: tally}
 }
 
 // checked writes new values to send and poisons the place of those to come. After

@@ -31,8 +31,8 @@ type result struct {
 	history      *history // of churn
 }
 
-// A session measures one kind of memory on one Comm. All ranks call its methods together.
-type session struct {
+// A rig measures one kind of memory on one Comm. All ranks call its methods together.
+type rig struct {
 	*options
 	comm   *collective.Comm
 	memory *memory
@@ -40,8 +40,8 @@ type session struct {
 	round  int    // counts the checks so far
 }
 
-func newSession(ctx context.Context, c *collective.Comm, o *options, m *memory) (s *session, err error) {
-	s = &session{options: o, comm: c, memory: m}
+func newRig(ctx context.Context, c *collective.Comm, o *options, m *memory) (s *rig, err error) {
+	s = &rig{options: o, comm: c, memory: m}
 	if m.onDevice() {
 		s.gauge, err = newGauge(ctx, c)
 	}
@@ -49,7 +49,7 @@ func newSession(ctx context.Context, c *collective.Comm, o *options, m *memory) 
 }
 
 // measureAll measures each cell of p. Rank 0 passes the results to report.
-func (s *session) measureAll(ctx context.Context, p *pattern, report func(result) error) error {
+func (s *rig) measureAll(ctx context.Context, p *pattern, report func(result) error) error {
 	for _, c := range s.cells(p) {
 		r, err := s.measure(ctx, c)
 		if err != nil {
@@ -64,7 +64,7 @@ func (s *session) measureAll(ctx context.Context, p *pattern, report func(result
 	return nil
 }
 
-func (s *session) measure(ctx context.Context, c cell) (result, error) {
+func (s *rig) measure(ctx context.Context, c cell) (result, error) {
 	if c.pattern.campaign != nil {
 		return c.pattern.campaign(ctx, s, c)
 	}
@@ -72,7 +72,7 @@ func (s *session) measure(ctx context.Context, c cell) (result, error) {
 }
 
 // measureCalls checks one call, then the timed ones, then one more.
-func (s *session) measureCalls(ctx context.Context, c cell) (result, error) {
+func (s *rig) measureCalls(ctx context.Context, c cell) (result, error) {
 	runtime.GC() // the last cell's buffers and these may not fit in memory together
 	r, tally := result{cell: c}, tally{traffic: traffic{}}
 	err := s.withBuffers(ctx, c, func(b *buffers) error {
@@ -102,7 +102,7 @@ func (s *session) measureCalls(ctx context.Context, c cell) (result, error) {
 }
 
 // conclude completes r with the sum of all ranks' tallies.
-func (s *session) conclude(ctx context.Context, r result, mine tally) (_ result, err error) {
+func (s *rig) conclude(ctx context.Context, r result, mine tally) (_ result, err error) {
 	r.memory, r.ranks, r.root = s.memory, s.comm.Size(), s.root
 	if r.wrong, err = collective.AllreduceValue(ctx, s.comm, mine.wrong, collective.Sum); err != nil {
 		return r, err

@@ -3,15 +3,17 @@ BUILD := build
 
 # The packages whose tests use the real driver when there is one.
 GPU_PACKAGES = $(shell $(GO) list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
-	grep -E 'cudatest|ranktest|transporttest' | cut -d' ' -f1)
+	grep -E ' .*(cudatest|ranktest|transporttest)' | cut -d' ' -f1)
 
 .PHONY: all install demo test gpu-tests test-gpu lint clean
 
+# The launcher has a thread for each rank, and without cgo they need no large stacks.
 all:
-	$(GO) build -o $(BUILD)/ ./cmd/gorun ./bench ./examples/heat
+	CGO_ENABLED=0 $(GO) build -o $(BUILD)/ ./cmd/gorun
+	$(GO) build -o $(BUILD)/ ./bench ./examples/heat
 
 install:
-	$(GO) install ./cmd/gorun
+	CGO_ENABLED=0 $(GO) install ./cmd/gorun
 
 demo: all
 	$(BUILD)/gorun -n 4 $(BUILD)/heat

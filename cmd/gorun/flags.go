@@ -31,11 +31,11 @@ func parseArgs(args []string) (options, error) {
 	opts := options{bind: true}
 	flags := opts.flagSet()
 
-	// pflag would read mpirun's -np as -n p. The program's own arguments are
-	// taken from args, and so stay as they were.
+	// pflag would read mpirun's -np as -n p, and Go's -help as -h -e -l -p. The
+	// program's own arguments are taken from args, and so stay as they were.
 	respelled := slices.Clone(args)
 	for i, arg := range args {
-		if arg == "-np" || strings.HasPrefix(arg, "-np=") {
+		if name, _, _ := strings.Cut(arg, "="); strings.HasPrefix(name, "-") && flags.Lookup(name[1:]) != nil {
 			respelled[i] = "-" + arg
 		}
 	}

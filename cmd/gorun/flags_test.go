@@ -20,6 +20,10 @@ func TestFlagsEndAtTheProgram(t *testing.T) {
 	gorun(t, line...).start().expect(args...).exits(0)
 }
 
+func TestLongFlagsTakeOneDashToo(t *testing.T) {
+	gorun(t, "-np=1", "-tag-output", "-gpu-mode", "staged", "sh", "-c", "echo $GORUN_GPU_MODE").start().expect("[0] staged").exits(0)
+}
+
 func TestSettingsReachRanks(t *testing.T) {
 	t.Setenv("GORUN_GPU_MODE", "aware")
 	t.Setenv("GORUN_PINNED_BYTES", "8M")

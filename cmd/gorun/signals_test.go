@@ -5,8 +5,11 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gorun-hpc/gorun/internal/launch"
 )
 
 const statusKilled = statusSignal + int(syscall.SIGKILL)
@@ -25,8 +28,9 @@ func TestEachSignalReachesEachRankOnce(t *testing.T) {
 			check(syscall.Kill(-run.Process.Pid, sig)) // to gorun's whole group, as a terminal does
 			run.expect(unix.SignalName(sig), unix.SignalName(sig))
 		}
+		time.Sleep(launch.Echo)
 		check(run.Process.Signal(last))
-		run.exits(statusKilled, "SIGKILL")
+		run.exits(statusKilled, "SIGKILL", "second interrupt")
 	}
 }
 
@@ -52,6 +56,7 @@ func TestSuspendAndResume(t *testing.T) {
 	check(run.Process.Signal(syscall.SIGCONT))
 	check(run.Process.Signal(syscall.SIGTERM))
 	run.expect("SIGTERM", "SIGTERM")
+	time.Sleep(launch.Echo)
 	check(run.Process.Signal(syscall.SIGTERM))
 	run.exits(statusKilled, "SIGKILL")
 }
@@ -95,6 +100,7 @@ func TestCtrlC(t *testing.T) {
 	run.start().read(2)
 	must(keyboard.WriteString("\x03"))
 	run.expect("SIGINT", "SIGINT")
+	time.Sleep(launch.Echo)
 	must(keyboard.WriteString("\x03"))
 	run.exits(statusKilled, "SIGKILL")
 }

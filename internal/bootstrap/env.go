@@ -40,6 +40,11 @@ func (p place) environ() []string {
 func (p place) String() string { return strings.Join(p.environ(), " ") }
 
 func placeFromEnv() (p place, err error) {
+	if missing := slices.IndexFunc(launcherVariables, func(v string) bool { return !isSet(v) }); missing >= 0 {
+		set := launcherVariables[slices.IndexFunc(launcherVariables, isSet)]
+		return p, errs.Invalidf("%s=%q is set, but %s=\"\": gorun sets both, and nothing else should",
+			set, os.Getenv(set), launcherVariables[missing])
+	}
 	if p.size, err = intFromEnv(envSize, 1, MaxRanks); err != nil {
 		return p, err
 	}

@@ -23,9 +23,7 @@ type Job struct {
 	Args  []string // without the program's name
 	Env   []string // added to this process's environment
 
-	// Stdin goes to rank 0. Unless it is an *os.File, a goroutine copies it and
-	// may still be in Read when Run returns.
-	Stdin io.Reader
+	Stdin *os.File // for rank 0 to inherit; nil for none
 	// Stdout and Stderr get whole lines, and may be the same writer. Nil discards.
 	// If a write fails, the job ends.
 	Stdout, Stderr io.Writer

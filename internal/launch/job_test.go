@@ -51,18 +51,20 @@ func TestRankThatNeverJoinsIsNamed(t *testing.T) {
 	}
 }
 
-func TestStdinGoesToRankZero(t *testing.T) {
-	job := shell(3, `read line; echo "$GORUN_RANK:$line"`)
-	job.Stdin = strings.NewReader("one\ntwo\nthree\n")
-	wantLines(t, job, "0:one", "1:", "2:")
-
-	r, w, err := os.Pipe() // never at its end
+// pipeInto returns the writing end of job's standard input.
+func pipeInto(t *testing.T, job *Job) *os.File {
+	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = w.Close(), r.Close() }()
-	must(w.WriteString("one\n"))
-	job.Stdin = struct{ *os.File }{r}
+	t.Cleanup(func() { _, _ = w.Close(), r.Close() })
+	job.Stdin = r
+	return w
+}
+
+func TestStdinGoesToRankZero(t *testing.T) {
+	job := shell(3, `read line; echo "$GORUN_RANK:$line"`)
+	must(pipeInto(t, &job).WriteString("one\ntwo\nthree\n")) // and the pipe never ends
 	wantLines(t, job, "0:one", "1:", "2:")
 }
 

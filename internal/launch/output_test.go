@@ -45,7 +45,11 @@ func TestOneRanksBytesPassUnchanged(t *testing.T) {
 	data := make([]byte, 3*MaxLine)
 	must(rand.NewChaCha8([32]byte{1}).Read(data[:MaxLine/2])) // the rest is one long, unfinished line
 	job := shell(1, "exec cat")
-	job.Stdin = bytes.NewReader(data)
+	stdin := pipeInto(t, &job)
+	go func() {
+		_, _ = stdin.Write(data)
+		_ = stdin.Close()
+	}()
 	if stdout, _, err := capture(t, job); err != nil || stdout != string(data) {
 		t.Errorf("got %d bytes, %v; want the %d put in", len(stdout), err, len(data))
 	}

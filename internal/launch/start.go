@@ -45,9 +45,12 @@ func (s *supervisor) startAll(ctx context.Context, executable string) (err error
 	return nil
 }
 
-func (s *supervisor) start(rank int, executable string) error {
+func (s *supervisor) start(rank int, executable string) (err error) {
 	var theirs []*os.File // closed here, whether or not a rank has inherited them
 	defer func() {
+		if err != nil {
+			s.signalAll(syscall.SIGKILL) // before they all report that this rank has left
+		}
 		for _, f := range theirs {
 			_ = f.Close()
 		}
@@ -84,16 +87,10 @@ func (s *supervisor) start(rank int, executable string) error {
 		s.watchers.Go(st.forward)
 	}
 
-	if file, ok := s.job.Stdin.(*os.File); rank == 0 && ok {
+	if rank == 0 && s.job.Stdin != nil {
 		// A group other than the foreground one is stopped if it reads its
 		// controlling terminal. Rank 0 gives up the control and keeps the terminal.
-		cmd.Stdin, cmd.SysProcAttr.Noctty = file, isControllingTerminal(file)
-	} else if rank == 0 && s.job.Stdin != nil {
-		r, err := feed(s.job.Stdin)
-		if err != nil {
-			return failed(err)
-		}
-		theirs, cmd.Stdin = append(theirs, r), r
+		cmd.Stdin, cmd.SysProcAttr.Noctty = s.job.Stdin, isControllingTerminal(s.job.Stdin)
 	}
 
 	if err := cmd.Start(); err != nil {
@@ -113,19 +110,6 @@ func (s *supervisor) tag(rank int) string {
 		return ""
 	}
 	return fmt.Sprintf("[%d] ", rank)
-}
-
-// feed returns a pipe that yields what in does. Package exec would do the same,
-// but then wait for a Read that may never return.
-func feed(in io.Reader) (*os.File, error) {
-	r, w, err := os.Pipe()
-	if err == nil {
-		go func() {
-			_, _ = io.Copy(w, in) // a rank need not read its input
-			_ = w.Close()
-		}()
-	}
-	return r, err
 }
 
 func isControllingTerminal(f *os.File) bool {

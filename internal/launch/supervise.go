@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"sync"
 	"syscall"
@@ -9,6 +10,10 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
 )
+
+// Echo is how long after a SIGINT or SIGTERM another counts as the same request.
+// The timeout command, for one, signals its child and then its whole group.
+const Echo = 250 * time.Millisecond
 
 // A phase is how far a job is on its way to a forced end. Phases only advance.
 type phase int
@@ -34,7 +39,8 @@ type supervisor struct {
 
 	phase     phase
 	nextPhase <-chan time.Time
-	asked     bool // SIGINT or SIGTERM has been passed on
+	askedAt   time.Time // when SIGINT or SIGTERM was passed on
+	forced    bool      // and a second one killed the ranks
 	termSent  bool
 	failures  []exit // in order, leaving out those that we caused
 	cause     error  // why the job was ended, if no rank had failed by then
@@ -62,7 +68,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	cancelled, alive := ctx.Done(), len(s.ranks)
 	var giveUp <-chan time.Time
 	for {
-		if alive == 0 && giveUp == nil && (s.asked || ctx.Err() != nil) {
+		if alive == 0 && giveUp == nil && (!s.askedAt.IsZero() || ctx.Err() != nil) {
 			giveUp = time.After(2 * s.job.grace) // the first is for the ranks' children
 		}
 		select {
@@ -92,10 +98,14 @@ func (s *supervisor) supervise(ctx context.Context) error {
 }
 
 func (s *supervisor) outcome() error {
-	if len(s.failures) > 0 {
-		return culprit(s.failures).asError()
+	if len(s.failures) == 0 {
+		return s.cause
 	}
-	return s.cause
+	err := culprit(s.failures).asError()
+	if s.forced {
+		return fmt.Errorf("%w (a second interrupt made gorun kill the job)", err)
+	}
+	return err
 }
 
 func (s *supervisor) exited(e exit) {
@@ -146,11 +156,14 @@ func (s *supervisor) forward(sig os.Signal) {
 		return
 	}
 	if number == syscall.SIGINT || number == syscall.SIGTERM {
-		if s.asked {
-			s.kill(nil)
+		if !s.askedAt.IsZero() {
+			if time.Since(s.askedAt) >= Echo {
+				s.forced = true
+				s.kill(nil)
+			}
 			return
 		}
-		s.asked = true
+		s.askedAt = time.Now()
 	}
 	s.signalAll(number)
 	if number == syscall.SIGTSTP {

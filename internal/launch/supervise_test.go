@@ -3,7 +3,6 @@ package launch
 import (
 	"context"
 	"errors"
-	"io"
 	"runtime"
 	"syscall"
 	"testing"
@@ -69,11 +68,10 @@ func TestSurvivorGetsTermAndIsNotTheCulprit(t *testing.T) {
 func TestSurvivorThatIgnoresTermIsKilled(t *testing.T) {
 	// Rank 0 fails when its input ends, which is once rank 1 has set its trap.
 	job := shell(2, `[ $GORUN_RANK = 1 ] || { read line; exit 3; }; trap "" TERM; echo $$; `+idle)
-	stdin, endStdin := io.Pipe()
-	job.Stdin = stdin
+	stdin := pipeInto(t, &job)
 	b := startJob(t.Context(), job.withGrace(soon))
 	pid := b.read(t, 1)[0]
-	_ = endStdin.Close()
+	_ = stdin.Close()
 	_, err := b.wait()
 	wantFailure(t, err, RankError{Rank: 0, Status: 3})
 	awaitExit(pid)
@@ -84,9 +82,19 @@ func TestSecondInterruptKills(t *testing.T) {
 	b.read(t, 1)
 	b.signals <- syscall.SIGTERM
 	b.read(t, 1)
+	time.Sleep(Echo)
 	b.signals <- syscall.SIGINT
 	_, err := b.wait()
 	wantFailure(t, err, RankError{Rank: 0, Status: 137, Signal: syscall.SIGKILL})
+}
+
+func TestAnEchoedInterruptDoesNotKill(t *testing.T) {
+	b := startJob(t.Context(), shell(1, `trap "sleep 0.1; exit 7" TERM; echo ready; `+idle))
+	b.read(t, 1)
+	b.signals <- syscall.SIGTERM
+	b.signals <- syscall.SIGTERM
+	_, err := b.wait()
+	wantFailure(t, err, RankError{Rank: 0, Status: 7})
 }
 
 func TestContextKillsRanksAndTheirChildren(t *testing.T) {

@@ -14,7 +14,8 @@ import (
 // copy and no system call. Other ranks take no part in the call.
 //
 // The memory comes in whole pages, is not garbage collected, and stays valid
-// until [Free], even after c is closed.
+// until [Free], even after c is closed. A process can hold as much as the machine
+// has, but no more than ulimit -f or an eighth of ulimit -v.
 func Alloc[T Element](c *Comm, n int) ([]T, error) {
 	size := elem.TypeOf[T]().Size()
 	switch err := c.group.Usable(); {

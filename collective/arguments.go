@@ -35,7 +35,10 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 		Kind: a.kind, Type: block.data.Type, Op: a.op, Device: block.data.OnDevice(),
 		Root: int32(a.root), Count: block.data.Type.Count(block.data.Len()),
 	}
-	if a.kind.Reduces() && !a.op.Fits(shape.Type) && (shape.Type != elem.None || a.op == elem.NoOp) {
+	if a.kind.Reduces() && a.op == elem.NoOp {
+		return shape, errs.Invalidf("the zero Op is no reduction")
+	}
+	if a.kind.Reduces() && shape.Type != elem.None && !a.op.Fits(shape.Type) {
 		return shape, errs.Invalidf("%v cannot reduce %v elements", a.op, shape.Type)
 	}
 	if shape.Count == 0 {
@@ -68,7 +71,7 @@ func (a *arguments) checkPair(block, whole *Buffer, blocks, own int) error {
 		return errs.Invalidf("one of send and recv is on the GPU and the other is not")
 	}
 	if at := int(block.start() - whole.start()); -size < at && at < blocks*size && at != own*size {
-		return errs.Invalidf("send and recv overlap, %d bytes from where they would be in place", at-own*size)
+		return errs.Invalidf("send and recv overlap, but are not in place: one is off by %d bytes", max(at-own*size, own*size-at))
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 	}
 	if err != nil {
 		leave()
-		return nil, failed("Init", err)
+		return nil, failed(fmt.Sprintf("Init of rank %d", job.Rank()), err)
 	}
 	c.group = c.engine.World()
 	return c, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
 	"github.com/gorun-hpc/gorun/internal/setup"
+	"github.com/gorun-hpc/gorun/transport"
 )
 
 func invalid(err error, words ...string) error {
@@ -72,7 +73,7 @@ func TestInvalidCollectivesOnAllRanks(t *testing.T) {
 			invalid(c.Allreduce(ctx, complexes, complexes, collective.Min), "Min cannot reduce complex64"),
 			invalid(c.Allreduce(ctx, bools, bools, collective.Sum), "Sum cannot reduce bool"),
 			invalid(c.Allreduce(ctx, b, b, collective.Xor), "Xor cannot reduce float64"),
-			invalid(c.Allreduce(ctx, b, b, collective.Op{}), "no op"),
+			invalid(c.Allreduce(ctx, b, b, collective.Op{}), "zero Op"),
 			invalid(c.Allreduce(ctx, b.Sub(0, 1), collective.Device[float64](256, 1), collective.Sum), "on the GPU and the other is not"),
 			invalid(c.Gather(ctx, b.Sub(0, 2), b.Sub(10, 15), own), "Gather", "recv has 5 elements, and not 2 for each of 3 ranks"),
 			invalid(c.Gather(ctx, b.Sub(1, 3), b.Sub(0, 6), own), "overlap"),
@@ -151,6 +152,7 @@ func TestInvalidSettings(t *testing.T) {
 		invalid(collective.Run(t.Context(), 1, nil), "nil"),
 		invalid(run(1, nil), "option 0 is nil"),
 		invalid(run(1, collective.WithTransport(nil)), "WithTransport"),
+		invalid(run(1, collective.WithTransport(func(context.Context, transport.Env) (transport.Transport, error) { return nil, nil })), "factory"),
 		invalid(run(1, collective.WithGPUMode("fast")), "gpu-mode", "fast"),
 		invalid(run(1, collective.WithGPUs(0, -2)), "gpus", "-2"),
 		invalid(run(1, collective.WithIPCCacheEntries(-1)), "ipc-cache-entries", "-1"),

@@ -164,6 +164,29 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 	}
 }
 
+func TestAllocUnderResourceLimits(t *testing.T) {
+	ranks(2).Processes(t, func(ctx context.Context, c *collective.Comm) error {
+		const limit = 64 << 20
+		return errors.Join(syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: limit, Max: limit}),
+			ranktest.Ring(ctx, c, ranktest.Alloc, ranktest.Alloc, elem.TypeUint8, 9*large),
+			ranktest.Expect(errorOf(collective.Alloc[byte](c, limit+1)), collective.ErrLimit, "ulimit -f"))
+	})
+}
+
+func TestAPanicInACallDoesNotBlockClose(t *testing.T) {
+	ranks(1).Goroutines(t, func(_ context.Context, c *collective.Comm) error {
+		var missing context.Context
+		panics := func(call func() error) (panicked bool) {
+			defer func() { panicked = recover() != nil }()
+			_ = call()
+			return false
+		}
+		return errors.Join(equal("Barrier panics", panics(func() error { return c.Barrier(missing) }), true),
+			equal("Wait panics", panics(func() error { return collective.Waitall(missing, c.Irecv(nothing, 0, 0)) }), true),
+			c.Close())
+	})
+}
+
 func TestAlloc(t *testing.T) {
 	var kept []int
 	var comm *collective.Comm

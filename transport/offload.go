@@ -92,6 +92,9 @@ func (s Shape) String() string {
 		return s.Kind.String()
 	}
 	args := fmt.Sprintf("%d %v", s.Count, s.Type)
+	if s.Count == 0 {
+		args = "no elements"
+	}
 	if s.Device {
 		args += " on the GPU"
 	}

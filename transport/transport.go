@@ -74,8 +74,9 @@ type Task interface {
 type State uint8
 
 const (
-	// Waiting means that nothing happened, and that once the links are armed
-	// [Env.Wake] will be called when something can.
+	// Waiting means that nothing happened, and that [Env.Wake] will be called
+	// when something can. A transport that is also a Link need make that call
+	// only after Arm; one that is not has to make it every time.
 	Waiting State = iota
 	// Busy means that nothing happened, and that only polling will tell when
 	// something does. Work on a GPU is like that.

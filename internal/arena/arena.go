@@ -7,6 +7,7 @@
 package arena
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -46,12 +47,21 @@ var (
 // Here returns the place of this process's arena, or nil if it has none yet.
 func Here() *Place { return place.Load() }
 
-func create() error {
+// capacity returns the size of the machine's memory, or less under the limits
+// that batch systems set. Most of the address space is left to the Go heap and
+// to windows onto the peers' arenas.
+func capacity() (int, error) {
 	var info unix.Sysinfo_t
-	if err := unix.Sysinfo(&info); err != nil {
-		return fmt.Errorf("reading the size of memory: %w", err)
+	var space, fileSize unix.Rlimit
+	err := errors.Join(unix.Sysinfo(&info), unix.Getrlimit(unix.RLIMIT_AS, &space), unix.Getrlimit(unix.RLIMIT_FSIZE, &fileSize))
+	return int(min(info.Totalram*uint64(info.Unit), space.Cur/8, fileSize.Cur)) &^ (os.Getpagesize() - 1), err
+}
+
+func create() error {
+	size, err := capacity()
+	if err != nil {
+		return fmt.Errorf("reading the limits on memory: %w", err)
 	}
-	size := int(info.Totalram) * int(info.Unit)
 	f, err := shmfile.Create("gorun-alloc", size)
 	if err != nil {
 		return err
@@ -83,7 +93,8 @@ func Alloc(size int) ([]byte, error) {
 		offset = used[i].offset + used[i].size
 	}
 	if size > len(memory)-offset {
-		return nil, fmt.Errorf("%w: %d more bytes do not fit in the machine's %d", errs.ErrLimit, size, len(memory))
+		return nil, fmt.Errorf("%w: %d more bytes do not fit in %d, the least of the machine's memory, ulimit -f and an eighth of ulimit -v",
+			errs.ErrLimit, size, len(memory))
 	}
 	page := os.Getpagesize()
 	used = slices.Insert(used, i, extent{offset, (size + page - 1) / page * page})

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -47,6 +48,9 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 	t, err := factory(ctx, c)
 	if err != nil {
 		return err
+	}
+	if t == nil {
+		return errs.Invalidf("a transport's factory returned neither a transport nor an error")
 	}
 	c.transport = t
 	e.carriers = append(e.carriers, c)

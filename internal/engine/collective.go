@@ -38,6 +38,7 @@ func (g *Group) Collective(ctx context.Context, shape transport.Shape, send, rec
 		}
 	}
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	if ctx.Err() != nil && g.err == nil {
 		g.revoke(contextError(ctx))
 	}
@@ -46,7 +47,6 @@ func (g *Group) Collective(ctx context.Context, shape transport.Shape, send, rec
 	run.call.Shape, run.call.Send, run.call.Recv, run.fences = shape, send.Buffer, recv.Buffer, fences
 	g.pollCollective() // before the links are polled, since the peers wait for this
 	_, err := e.settle(ctx, r)
-	e.mu.Unlock()
 	return err
 }
 

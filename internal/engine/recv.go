@@ -19,11 +19,10 @@ func (g *Group) Recv(ctx context.Context, b *Buffer, source, tag int) (Status, e
 		return Status{}, err
 	}
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	r := e.spareRequests.get()
 	g.startRecv(r, b, ready, source, tag)
-	status, err := e.settle(ctx, r)
-	e.mu.Unlock()
-	return status, err
+	return e.settle(ctx, r)
 }
 
 // Irecv starts a Recv. It returns an error only if b is unusable.
@@ -35,9 +34,9 @@ func (g *Group) Irecv(b *Buffer, source, tag int) (*Request, error) {
 	}
 	r := new(Request)
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	g.startRecv(r, b, ready, source, tag)
 	e.leave()
-	e.mu.Unlock()
 	return r, nil
 }
 

@@ -71,8 +71,8 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if r.group != nil {
 		e := r.group.engine
 		e.mu.Lock()
+		defer e.mu.Unlock()
 		e.await(ctx, r)
-		e.mu.Unlock()
 	}
 	return r.status, r.err
 }

@@ -17,12 +17,12 @@ func (g *Group) Send(ctx context.Context, b *Buffer, dest, tag int) error {
 		return err
 	}
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	if !g.sendAtOnce(b, dest, tag) {
 		r := e.spareRequests.get()
 		g.startSend(r, b, ready, dest, tag)
 		_, err = e.settle(ctx, r)
 	}
-	e.mu.Unlock()
 	return err
 }
 
@@ -35,12 +35,12 @@ func (g *Group) Isend(b *Buffer, dest, tag int) (*Request, error) {
 	}
 	r := sent
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	if !g.sendAtOnce(b, dest, tag) {
 		r = new(Request)
 		g.startSend(r, b, ready, dest, tag)
 		e.leave()
 	}
-	e.mu.Unlock()
 	return r, nil
 }
 

@@ -27,6 +27,7 @@ func (e *Engine) await(ctx context.Context, r *Request) {
 // ends, it cancels r and goes on waiting, since the buffer may still be in use.
 func (e *Engine) spin(ctx context.Context, r *Request) {
 	e.spinning++
+	defer func() { e.spinning-- }()
 	pace := pacer{crowding: e.crowding}
 	for !r.done {
 		state := e.progress()
@@ -47,7 +48,6 @@ func (e *Engine) spin(ctx context.Context, r *Request) {
 			pace.reset()
 		}
 	}
-	e.spinning--
 }
 
 // park sleeps until r is done or ctx ends, leaving progress to others.

@@ -19,7 +19,7 @@ func Create(name string, size int) (*os.File, error) {
 	f := os.NewFile(uintptr(fd), name)
 	if err := f.Truncate(int64(size)); err != nil {
 		_ = f.Close()
-		return nil, fmt.Errorf("sizing shared memory: %w", err)
+		return nil, fmt.Errorf("making %d bytes of shared memory (is ulimit -f set?): %w", size, err)
 	}
 	return f, nil
 }

@@ -56,7 +56,7 @@ func (s *Shm) view(peer int, address elem.Address, n int) ([]byte, error) {
 // for every peer would exhaust the address space. Earlier windows may still be
 // in use, and since sizes double, keeping them costs little.
 func (p *neighbour) widenWindow(n int) error {
-	const smallest = 1 << 30
+	const smallest = 1 << 22
 	place := &p.mailbox.arena
 	file, err := place.File.Open()
 	if err != nil {

@@ -4,7 +4,7 @@ package host
 const (
 	// eagerBytes is the largest message that is sent before it is matched.
 	eagerBytes = 8 << 10
-	// syscallBytes is the least for which process_vm_readv beats two copies.
+	// syscallBytes is the smallest message that is read with process_vm_readv.
 	syscallBytes = 8 << 10
 	// moveBytes is the most that a single copy does in one poll.
 	moveBytes = 1 << 20

@@ -1,6 +1,7 @@
 package collective_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -134,5 +135,41 @@ func TestAMismatchNamesBothCalls(t *testing.T) {
 			ranktest.Expect(c.Broadcast(ctx, []collective.Buffer{ints, floats}[c.Rank()], 0), collective.ErrMismatch,
 				"rank 0 called Broadcast(4 int32, root 0)", "rank 1 called Broadcast(4 float32, root 0)"),
 			c.Broadcast(ctx, []collective.Buffer{nothing, ints.Sub(0, 0)}[c.Rank()], 0))
+	})
+}
+
+// voter is an Offload that answers a Gather, on every rank, with one vote.
+type voter struct{ all []byte }
+
+func (*voter) Name() string { return "voter" }
+
+func (*voter) Close() error { return nil }
+
+func (v *voter) Start(c *transport.Call) transport.Task {
+	if c.Kind != transport.Gather {
+		return nil
+	}
+	v.all = make([]byte, c.Bytes()*c.Group.Size())
+	return c.Group.Nest(c.Vote(c.Send.Host(), v.all))
+}
+
+// The built-in transports vote with a few bytes, but an added one may use any number.
+func TestVotesOfAnySize(t *testing.T) {
+	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
+		var voters [3]voter
+		added := collective.WithTransport(func(_ context.Context, env transport.Env) (transport.Transport, error) {
+			return &voters[env.Rank()], nil
+		})
+		ranks(len(voters), added, collective.WithSingleCopy(allowed)).Goroutines(t, func(ctx context.Context, c *collective.Comm) (err error) {
+			for _, size := range []int{1, 41, 40_000, large + 1} {
+				want := ranktest.Pattern(elem.TypeUint8, size*c.Size(), size)
+				ballot, unused := collective.Slice(want[c.Rank()*size:][:size]), collective.Slice(make([]byte, len(want)))
+				err = errors.Join(err, c.Gather(ctx, ballot, unused, 0))
+				if !bytes.Equal(voters[c.Rank()].all, want) {
+					return errors.Join(err, fmt.Errorf("wrong ballots of %d bytes", size))
+				}
+			}
+			return err
+		})
 	})
 }

@@ -6,7 +6,8 @@
 // frees the memory (exports.go). What cannot be mapped is declined.
 //
 // A GPU takes about 140 µs to switch between processes, so of the ranks that
-// share one, only the lowest ever queues work on it here: it is their driver.
+// share one, the lower end of a message copies it, and in a collective only the
+// lowest queues work: it is their driver.
 package cudaipc
 
 import (

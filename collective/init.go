@@ -102,7 +102,11 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 	list := append([]transport.Factory(nil), s.Transports...)
 	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
 	if s.GPUMode == Aware {
-		list = append(list, cudaipc.New(ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes}))
+		list = append(list, cudaipc.New(cudaipc.Options{
+			Cache:       ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
+			BounceBytes: s.BounceBytes,
+			GPUPerRank:  s.GPUPerRank,
+		}))
 	}
 	return append(list, host.NewStaging(s.PinnedBytes))
 }

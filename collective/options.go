@@ -27,6 +27,30 @@ func WithGPUMode(mode GPUMode) Option {
 	return func(s *setup.Setup) { s.GPUMode = mode }
 }
 
+// GPUCollectives says which transport runs collectives on device buffers.
+type GPUCollectives = config.GPUCollectives
+
+const (
+	// Auto takes the first that can of NCCL, cudaipc and staging. It is the default.
+	Auto GPUCollectives = config.Auto
+	// NCCL insists on NCCL: a collective that it cannot run gets ErrInvalid with the reason.
+	NCCL GPUCollectives = config.NCCL
+	// CUDAIPC insists on cudaipc likewise.
+	CUDAIPC GPUCollectives = config.CUDAIPC
+)
+
+// WithGPUCollectives sets --gpu-collectives (GORUN_GPU_COLLECTIVES). All ranks must agree.
+func WithGPUCollectives(which GPUCollectives) Option {
+	return func(s *setup.Setup) { s.GPUCollectives = which }
+}
+
+// WithGPUPerRank sets --gpu-per-rank (GORUN_GPU_PER_RANK): whether ranks that share
+// a GPU behave as if each had its own. That is slower, and lets one card test the
+// multi-GPU paths. All ranks must agree.
+func WithGPUPerRank(pretend bool) Option {
+	return func(s *setup.Setup) { s.GPUPerRank = pretend }
+}
+
 // WithGPUs sets --gpus (GORUN_GPUS): the ordinals that [Comm.GPU] deals to a
 // machine's ranks in turn. The default is every visible device.
 func WithGPUs(ordinals ...int) Option {
@@ -45,6 +69,19 @@ func WithIPCCacheBytes(bytes int64) Option {
 	return func(s *setup.Setup) { s.IPCCacheBytes = bytes }
 }
 
+// WithBounceBytes sets --bounce-bytes (GORUN_BOUNCE_BYTES): the size of the device
+// buffer through which a rank passes what cannot be mapped. The default is 16 MiB;
+// with 0, that data is staged through the host.
+func WithBounceBytes(bytes int64) Option {
+	return func(s *setup.Setup) { s.BounceBytes = bytes }
+}
+
+// WithNCCLComms sets --nccl-comms (GORUN_NCCL_COMMS): how many NCCL communicators
+// a rank keeps. The default is 4; with 0, NCCL is not loaded.
+func WithNCCLComms(count int) Option {
+	return func(s *setup.Setup) { s.NCCLComms = count }
+}
+
 // WithPinnedBytes sets --pinned-bytes (GORUN_PINNED_BYTES): how much host memory
 // a rank pins for staging. The default is 64 MiB.
 func WithPinnedBytes(bytes int64) Option {
@@ -55,6 +92,12 @@ func WithPinnedBytes(bytes int64) Option {
 // process_vm_readv and process_vm_writev. By default they do where the kernel lets them.
 func WithSingleCopy(allowed bool) Option {
 	return func(s *setup.Setup) { s.SingleCopy = allowed }
+}
+
+// WithStats sets --stats (GORUN_STATS): whether each rank prints its [Stats] to
+// standard error when it ends.
+func WithStats(print bool) Option {
+	return func(s *setup.Setup) { s.Stats = print }
 }
 
 // WithTransport adds a transport, which is preferred to the built-in ones and to

@@ -141,6 +141,7 @@ func TestBadMemoryArguments(t *testing.T) {
 
 // watchingSharer counts the calls that name an allocation while it is alive.
 type watchingSharer struct {
+	cuda.Holder
 	driver cuda.Driver
 	ptr    cuda.Ptr
 	calls  int
@@ -158,8 +159,8 @@ func TestFreeUnsharesFirst(t *testing.T) {
 		must(t, err)
 		inner := (*cuda.Device)(d)
 		s := &watchingSharer{driver: inner.Driver(), ptr: cuda.Ptr(p)}
-		inner.AddSharer(s)
-		defer inner.RemoveSharer(s)
+		inner.AddHolder(s)
+		defer inner.RemoveHolder(s)
 		must(t, d.Unshare(p+8))
 		must(t, d.Free(p))
 		if s.calls != 2 {

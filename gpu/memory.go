@@ -14,6 +14,10 @@ type Ptr uintptr
 
 // Alloc returns device memory that is aligned for any type and is not zeroed.
 // For 0 bytes it returns the Ptr 0, which Free accepts.
+//
+// If the device is full, the library first gives back what it holds and is not
+// using. If that is too little, the error matches ErrOutOfMemory and says who
+// holds what.
 func (d *Device) Alloc(bytes int) (Ptr, error) {
 	if bytes < 0 {
 		return 0, named("Alloc", errs.Invalidf("the size is %d bytes", bytes))
@@ -21,7 +25,11 @@ func (d *Device) Alloc(bytes int) (Ptr, error) {
 	if bytes == 0 {
 		return 0, nil
 	}
-	p, err := d.driver().Alloc(d.context(), bytes)
+	var p cuda.Ptr
+	err := d.inner().Allocate(func() (err error) {
+		p, err = d.driver().Alloc(d.context(), bytes)
+		return err
+	})
 	if err != nil {
 		return 0, fmt.Errorf("gpu.Alloc: %d bytes on GPU %d: %w", bytes, d.Ordinal(), err)
 	}

@@ -8,7 +8,7 @@ import (
 
 // Buffer is a run of bytes in host or device memory. A transport sees a device
 // buffer only after the engine has checked its bounds and the work queued on
-// its stream has finished.
+// its stream has finished; a [Follower] sees it sooner.
 type Buffer struct {
 	// Invariant: host is nil, or the start of a slice of size bytes. The slice
 	// itself would make Buffer too large for the compiler to keep in registers.

@@ -6,7 +6,9 @@ import (
 	"github.com/gorun-hpc/gorun/internal/elem"
 )
 
-// Offload runs whole collectives, one at a time and in the same order on all ranks.
+// Offload runs whole collectives. Those of one Group come one at a time, and in
+// the same order on all its members. Those of different Groups may overlap, and
+// start in any order, so one must never wait for what another holds.
 //
 // Ranks may call different things by mistake. So before a task writes to a
 // buffer, it compares all ranks' signatures, itself or by running a nested
@@ -17,23 +19,6 @@ type Offload interface {
 	// to decline from c's fields alone; a task that declines later, with
 	// [ErrDeclined], does so on all ranks.
 	Start(c *Call) Task
-}
-
-// Group is the set of ranks that a collective runs on.
-type Group interface {
-	Rank() int
-	Size() int
-	// Nest starts a collective on host buffers as a step of the running one,
-	// which touches no peer's memory until that step is done.
-	Nest(c Call) Task
-	// Err is not nil once the collective has to be given up. A task checks it
-	// whenever it would wait for a peer, and ends with it.
-	Err() error
-	// Expose records that peers may from now on reach this rank's buffers. If
-	// the collective is given up, the engine then waits for them to stop.
-	Expose()
-	// Lost returns the error for a peer that left while it was needed.
-	Lost(peer int) error
 }
 
 // Type is the type of a buffer's elements.
@@ -54,14 +39,24 @@ const (
 	Scatter
 	Gather
 	Allgather
+	ReduceScatter
+	Alltoall
 )
 
-var kindNames = [...]string{"Barrier", "Broadcast", "Reduce", "Allreduce", "Scatter", "Gather", "Allgather"}
+var kindNames = [...]string{
+	"Barrier", "Broadcast", "Reduce", "Allreduce", "Scatter", "Gather", "Allgather", "ReduceScatter", "Alltoall",
+}
 
 func (k Kind) String() string { return kindNames[k] }
 
 // Reduces reports whether k takes an Op.
-func (k Kind) Reduces() bool { return k == Reduce || k == Allreduce }
+func (k Kind) Reduces() bool { return k == Reduce || k == Allreduce || k == ReduceScatter }
+
+// Scatters reports whether k's Send holds a block for each rank.
+func (k Kind) Scatters() bool { return k == Scatter || k == ReduceScatter || k == Alltoall }
+
+// Gathers reports whether k's Recv holds a block for each rank.
+func (k Kind) Gathers() bool { return k == Gather || k == Allgather || k == Alltoall }
 
 // Rooted reports whether k takes a root.
 func (k Kind) Rooted() bool { return k == Broadcast || k == Reduce || k == Scatter || k == Gather }
@@ -109,16 +104,19 @@ func (s Shape) String() string {
 
 // Call is one rank's part in a collective.
 //
-// A buffer holds one block, but for Send in Scatter and Recv in the gathers,
-// which hold one for each rank. A buffer that the rank does not need is empty:
-// Broadcast uses Send on the root and Recv elsewhere. The two overlap only in
-// place, where the block that a rank would pass to itself is already there.
+// A buffer holds one block, or one for each rank: see [Kind.Scatters] and
+// [Kind.Gathers]. A buffer that the rank does not need is empty: Broadcast uses
+// Send on the root and Recv elsewhere. The two overlap only in place, which each
+// rank chooses for itself: they are the same, or the shorter is this rank's block
+// of the longer.
 type Call struct {
 	Shape
 	// Signature is what the program called. In a nested call it differs from Shape.
 	Signature  Shape
 	Send, Recv Buffer
 	Group      Group
+	// After is for a [Follower]. Its events last until the task is done.
+	After [2]Event
 }
 
 // Vote returns the nested call that gathers every rank's ballot into all.

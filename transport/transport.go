@@ -88,5 +88,6 @@ const (
 )
 
 // ErrDeclined ends a Task that has spoiled no input and leaves the work to the
-// next transport.
+// next transport. Wrap it to say why: a program that insists on this transport
+// gets the text.
 var ErrDeclined = errors.New("transport declined")

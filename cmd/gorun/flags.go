@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -64,7 +65,10 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.Func("bind", "bind ranks to `WHAT`: cores, an even share for each, or none (default cores)", o.setBind)
 	flags.BoolVar(&o.tagOutput, "tag-output", false, "start each line of output with its rank")
 	for _, setting := range config.Table() {
-		flags.Var(settingFlag{setting, &o.environ}, setting.Flag, fmt.Sprintf("%s [%s]", setting.Help, setting.Variable))
+		flag := flags.VarPF(settingFlag{setting, &o.environ}, setting.Flag, "", fmt.Sprintf("%s [%s]", setting.Help, setting.Variable))
+		if setting.Switch {
+			flag.NoOptDefVal = "true"
+		}
 	}
 	flags.BoolVarP(&o.help, "help", "h", false, "print this help")
 	flags.BoolVar(&o.version, "version", false, "print the version")
@@ -93,7 +97,7 @@ type settingFlag struct {
 	environ *[]string
 }
 
-func (f settingFlag) Type() string   { return f.setting.Arg }
+func (f settingFlag) Type() string   { return cmp.Or(f.setting.Arg, "bool") }
 func (f settingFlag) String() string { return f.setting.Format(config.Defaults()) }
 
 func (f settingFlag) Set(text string) error {

@@ -11,6 +11,19 @@ const (
 	Staged GPUMode = "staged"
 )
 
+// GPUCollectives says which transport runs collectives on device buffers.
+type GPUCollectives string
+
+// The choices of GPUCollectives. All but the first are names of transports.
+const (
+	Auto    GPUCollectives = "auto"
+	NCCL    GPUCollectives = "nccl"
+	CUDAIPC GPUCollectives = "cudaipc"
+)
+
+// MinBounceBytes is the smallest bounce buffer, and the unit that the driver shares memory in.
+const MinBounceBytes = 2 << 20
+
 // DeviceShare as IPCCacheBytes stands for an eighth of the device's memory.
 const DeviceShare = -1
 
@@ -20,17 +33,25 @@ const MinPinnedBytes = 4 << 20
 // Settings is the value of every setting.
 type Settings struct {
 	GPUMode         GPUMode
+	GPUCollectives  GPUCollectives
+	GPUPerRank      bool  // ranks that share a GPU behave as if each had its own
 	GPUs            []int // ordinals dealt to a machine's ranks in turn; nil means all
 	IPCCacheEntries int
 	IPCCacheBytes   int64
+	BounceBytes     int64
 	PinnedBytes     int64
+	NCCLComms       int
 	SingleCopy      bool // ranks may use process_vm_readv and process_vm_writev
+	Stats           bool // each rank prints its statistics when it ends
 }
 
 // Defaults returns the settings of a program that sets nothing.
 func Defaults() Settings {
 	return Settings{
 		GPUMode:         Aware,
+		GPUCollectives:  Auto,
+		BounceBytes:     16 << 20,
+		NCCLComms:       4,
 		IPCCacheEntries: 256,
 		IPCCacheBytes:   DeviceShare,
 		PinnedBytes:     64 << 20,

@@ -14,6 +14,7 @@ type Setting struct {
 	Flag     string // gorun's flag, without dashes
 	Variable string
 	Arg      string // stands for the value in help text
+	Switch   bool   // the flag alone means true, and has no Arg
 	Help     string
 	Allowed  string // completes "want ..."
 

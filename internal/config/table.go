@@ -16,6 +16,19 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return s.GPUMode == Aware || s.GPUMode == Staged },
 		format:  func(s Settings) string { return string(s.GPUMode) },
 	}, {
+		Flag: "gpu-collectives", Variable: "GORUN_GPU_COLLECTIVES", Arg: "NAME",
+		Help:    "what runs collectives on device buffers: auto, or with no fallback nccl or cudaipc",
+		Allowed: "auto, nccl or cudaipc",
+		parse:   func(s *Settings, text string) error { s.GPUCollectives = GPUCollectives(text); return nil },
+		valid:   func(s Settings) bool { return slices.Contains([]GPUCollectives{Auto, NCCL, CUDAIPC}, s.GPUCollectives) },
+		format:  func(s Settings) string { return string(s.GPUCollectives) },
+	}, {
+		Flag: "gpu-per-rank", Variable: "GORUN_GPU_PER_RANK", Switch: true,
+		Help:    "treat ranks that share a GPU as if each had its own, to test the multi-GPU paths",
+		Allowed: trueOrFalse,
+		parse:   func(s *Settings, text string) (err error) { s.GPUPerRank, err = strconv.ParseBool(text); return err },
+		format:  func(s Settings) string { return strconv.FormatBool(s.GPUPerRank) },
+	}, {
 		Flag: "gpus", Variable: "GORUN_GPUS", Arg: "LIST",
 		Help:    "GPUs dealt to the ranks in turn, such as 0,2",
 		Allowed: "all, or GPU ordinals from 0 up with commas between, such as 0,2",
@@ -37,6 +50,13 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return s.IPCCacheBytes >= 0 || s.IPCCacheBytes == DeviceShare },
 		format:  func(s Settings) string { return formatShare(s.IPCCacheBytes) },
 	}, {
+		Flag: "bounce-bytes", Variable: "GORUN_BOUNCE_BYTES", Arg: "SIZE",
+		Help:    "GPU memory through which a rank passes buffers that cannot be mapped",
+		Allowed: "0, or a size of at least " + FormatBytes(MinBounceBytes) + " and below 8 EiB, such as 16MiB",
+		parse:   func(s *Settings, text string) (err error) { s.BounceBytes, err = ParseBytes(text); return err },
+		valid:   func(s Settings) bool { return s.BounceBytes == 0 || s.BounceBytes >= MinBounceBytes },
+		format:  func(s Settings) string { return FormatBytes(s.BounceBytes) },
+	}, {
 		Flag: "pinned-bytes", Variable: "GORUN_PINNED_BYTES", Arg: "SIZE",
 		Help:    "most pinned host memory that a rank uses to stage device buffers",
 		Allowed: "a size of at least " + FormatBytes(MinPinnedBytes) + " and below 8 EiB, such as 64MiB",
@@ -44,13 +64,28 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return s.PinnedBytes >= MinPinnedBytes },
 		format:  func(s Settings) string { return FormatBytes(s.PinnedBytes) },
 	}, {
+		Flag: "nccl-comms", Variable: "GORUN_NCCL_COMMS", Arg: "COUNT",
+		Help:    "most NCCL communicators that a rank keeps; 0 leaves NCCL alone",
+		Allowed: "a whole number from 0 up",
+		parse:   func(s *Settings, text string) (err error) { s.NCCLComms, err = strconv.Atoi(text); return err },
+		valid:   func(s Settings) bool { return s.NCCLComms >= 0 },
+		format:  func(s Settings) string { return strconv.Itoa(s.NCCLComms) },
+	}, {
 		Flag: "single-copy", Variable: "GORUN_SINGLE_COPY", Arg: "BOOL",
 		Help:    "copy large host messages straight from one process to another",
-		Allowed: "true or false (or 1 or 0)",
+		Allowed: trueOrFalse,
 		parse:   func(s *Settings, text string) (err error) { s.SingleCopy, err = strconv.ParseBool(text); return err },
 		format:  func(s Settings) string { return strconv.FormatBool(s.SingleCopy) },
+	}, {
+		Flag: "stats", Variable: "GORUN_STATS", Switch: true,
+		Help:    "have each rank print what it moved and the memory that it held, when it ends",
+		Allowed: trueOrFalse,
+		parse:   func(s *Settings, text string) (err error) { s.Stats, err = strconv.ParseBool(text); return err },
+		format:  func(s Settings) string { return strconv.FormatBool(s.Stats) },
 	}}
 }
+
+const trueOrFalse = "true or false (or 1 or 0)"
 
 func parseGPUs(text string) ([]int, error) {
 	if text == "all" {

@@ -67,6 +67,7 @@
   X(cuStreamDestroy, _v2, (CUstream))                                                          \
   X(cuStreamQuery, , (CUstream))                                                               \
   X(cuStreamSynchronize, , (CUstream))                                                         \
+  X(cuStreamWaitEvent, , (CUstream, CUevent, unsigned))                                        \
   X(cuEventCreate, , (CUevent *, unsigned))                                                    \
   X(cuEventDestroy, _v2, (CUevent))                                                            \
   X(cuEventRecord, , (CUevent, CUstream))                                                      \

@@ -172,6 +172,10 @@ status gorun_cuda_record_event(handle context, handle event, handle stream) {
   return CALL_IN(context, cuEventRecord, (CUevent)event, (CUstream)stream);
 }
 
+status gorun_cuda_wait_event(handle context, handle stream, handle event) {
+  return CALL_IN(context, cuStreamWaitEvent, (CUstream)stream, (CUevent)event, 0);
+}
+
 status gorun_cuda_query_event(handle context, handle event) {
   return CALL_IN(context, cuEventQuery, (CUevent)event);
 }

@@ -62,6 +62,7 @@ status gorun_cuda_sync_stream(handle context, handle stream);
 handle_result gorun_cuda_new_event(handle context);
 status gorun_cuda_destroy_event(handle context, handle event);
 status gorun_cuda_record_event(handle context, handle event, handle stream);
+status gorun_cuda_wait_event(handle context, handle stream, handle event);
 status gorun_cuda_query_event(handle context, handle event);
 
 status gorun_cuda_copy(handle context, handle dst, handle src, size_t bytes, handle stream);

@@ -1,10 +1,6 @@
 package cuda
 
-import (
-	"sync"
-
-	"github.com/gorun-hpc/gorun/internal/errs"
-)
+import "github.com/gorun-hpc/gorun/internal/errs"
 
 // Device is a GPU with its primary context, which is kept until the process
 // ends because releasing it would free the program's memory.
@@ -49,29 +45,3 @@ func (d *Device) Name() string { return d.name }
 
 // UUID returns d's identity across processes.
 func (d *Device) UUID() UUID { return d.uuid }
-
-// A Sharer lets other processes map this process's allocations.
-type Sharer interface {
-	// Unshare returns once no live process has the allocation mapped through
-	// this Sharer.
-	Unshare(id BufferID)
-}
-
-// sharers maps each Sharer to its Driver. The Driver stands for the process, so
-// a pointer is unshared whichever Device value frees it.
-var sharers sync.Map
-
-// AddSharer has Unshare call s until RemoveSharer.
-func (d *Device) AddSharer(s Sharer) { sharers.Store(s, d.driver) }
-
-// RemoveSharer undoes AddSharer.
-func (d *Device) RemoveSharer(s Sharer) { sharers.Delete(s) }
-
-// Unshare returns once no live process has the allocation mapped.
-func (d *Device) Unshare(id BufferID) {
-	for s, driver := range sharers.Range {
-		if driver == d.driver {
-			s.(Sharer).Unshare(id)
-		}
-	}
-}

@@ -91,6 +91,9 @@ type Streams interface {
 	NewEvent(c Context) (Event, error)
 	DestroyEvent(c Context, e Event) error
 	RecordEvent(c Context, e Event, s Stream) error
+	// WaitEvent holds later work on s back until e's latest record is reached. e
+	// may be from another context, and may be recorded again or destroyed at once.
+	WaitEvent(c Context, s Stream, e Event) error
 	// EventDone reports true for an event that was never recorded.
 	EventDone(c Context, e Event) (bool, error)
 

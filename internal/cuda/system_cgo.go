@@ -149,6 +149,10 @@ func (system) RecordEvent(c Context, e Event, s Stream) error {
 	return check(C.gorun_cuda_record_event(C.handle(c), C.handle(e), C.handle(s)))
 }
 
+func (system) WaitEvent(c Context, s Stream, e Event) error {
+	return check(C.gorun_cuda_wait_event(C.handle(c), C.handle(s), C.handle(e)))
+}
+
 func (system) EventDone(c Context, e Event) (bool, error) {
 	return checkQuery(C.gorun_cuda_query_event(C.handle(c), C.handle(e)))
 }

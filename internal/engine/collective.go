@@ -168,6 +168,12 @@ func (m *members) Nest(c transport.Call) transport.Task {
 	return &run{group: (*Group)(m), call: c}
 }
 
+func (m *members) Peer(rank int) int { return rank }
+
+func (m *members) ID() int { return 0 }
+
+func (m *members) Gone() []int { return nil }
+
 func (m *members) Err() error { return m.err }
 
 func (m *members) Expose() { m.exposed = true }

@@ -9,5 +9,5 @@ import (
 )
 
 func TestConforms(t *testing.T) {
-	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(ipccache.Limits{Entries: 16, Bytes: -1}), Device: true})
+	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{Cache: ipccache.Limits{Entries: 16, Bytes: -1}}), Device: true})
 }

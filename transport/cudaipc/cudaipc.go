@@ -50,9 +50,20 @@ type Transport struct {
 	routines sync.WaitGroup
 }
 
-// New returns the transport's factory. limits bounds the mappings that a rank
-// holds; negative Bytes stand for an eighth of its device's memory.
-func New(limits ipccache.Limits) transport.Factory {
+// Options configures [New].
+type Options struct {
+	// Cache bounds the mappings that a rank holds. Negative Bytes stand for an
+	// eighth of its device's memory.
+	Cache ipccache.Limits
+	// BounceBytes is the size of the buffer that carries what cannot be mapped, or 0 for none.
+	BounceBytes int64
+	// GPUPerRank treats ranks that share a GPU as if each had its own. All ranks must agree.
+	GPUPerRank bool
+}
+
+// New returns the transport's factory.
+func New(options Options) transport.Factory {
+	limits := options.Cache
 	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
 		t := &Transport{env: env, rank: env.Rank(), limits: limits, drivenPeers: map[int]bool{}, stop: make(chan struct{})}
 		t.exports.init(env)
@@ -98,7 +109,7 @@ func (t *Transport) open() error {
 	t.device, t.process = device, processID(maphash.Comparable(processSeed, device.Driver()))
 	t.kernels = sync.OnceValues(func() (*kernels.Set, error) { return kernels.Load(device) })
 	t.cache.Store(ipccache.New(t.limits, t.closeMapping))
-	device.AddSharer(&t.exports)
+	device.AddHolder(&t.exports)
 	t.spawn(func() { t.exports.sweep(device.Driver(), t.stop) })
 	return nil
 }
@@ -127,7 +138,7 @@ func (t *Transport) Close() error {
 		return nil
 	}
 
-	t.device.RemoveSharer(&t.exports)
+	t.device.RemoveHolder(&t.exports)
 	driver, context := t.device.Driver(), t.device.Context()
 	err := errors.Join(t.closeErr, driver.DestroyStream(context, t.stream))
 	for _, event := range t.spareEvents {

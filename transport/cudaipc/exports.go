@@ -88,6 +88,12 @@ func (x *exports) recall(id cuda.BufferID) <-chan struct{} {
 	return e.recalled
 }
 
+// Trim implements cuda.Holder.
+func (x *exports) Trim() {}
+
+// Holds implements cuda.Holder.
+func (x *exports) Holds() string { return "" }
+
 // Unshare implements cuda.Sharer.
 func (x *exports) Unshare(id cuda.BufferID) {
 	if recalled := x.recall(id); recalled != nil {

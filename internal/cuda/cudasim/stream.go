@@ -195,6 +195,29 @@ func (p *Process) RecordEvent(handle cuda.Context, e cuda.Event, s cuda.Stream) 
 	})
 }
 
+// WaitEvent implements cuda.Streams.
+func (p *Process) WaitEvent(handle cuda.Context, s cuda.Stream, e cuda.Event) error {
+	return p.call("cuStreamWaitEvent", handle, func(c *context) error {
+		owner := c
+		for _, other := range p.contexts {
+			if _, ok := other.events[e]; ok {
+				owner = other
+			}
+		}
+		m, err := find(owner, owner.events, e)
+		if err != nil || m.stream == nil {
+			return err
+		}
+		_, err = c.enqueue(s, work{run: func() error {
+			p.machine.mu.Lock()
+			defer p.machine.mu.Unlock()
+			_ = m.await() // a crash has been recorded where it happened
+			return nil
+		}})
+		return err
+	})
+}
+
 // EventDone implements cuda.Streams.
 func (p *Process) EventDone(handle cuda.Context, e cuda.Event) (bool, error) {
 	return p.poll("cuEventQuery", handle, func(c *context) (mark, error) { return find(c, c.events, e) })

@@ -8,7 +8,10 @@ import (
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 )
 
-type recordingSharer struct{ unshared []cuda.BufferID }
+type recordingSharer struct {
+	cuda.Holder
+	unshared []cuda.BufferID
+}
 
 func (s *recordingSharer) Unshare(id cuda.BufferID) { s.unshared = append(s.unshared, id) }
 
@@ -23,11 +26,11 @@ func TestUnshareReachesTheSharersOfItsProcess(t *testing.T) {
 	first, second, stranger := device(p, 0), device(p, 1), device(m.NewProcess(), 0)
 
 	var s recordingSharer
-	first.AddSharer(&s)
+	first.AddHolder(&s)
 	first.Unshare(1)
 	second.Unshare(2)
 	stranger.Unshare(3)
-	first.RemoveSharer(&s)
+	first.RemoveHolder(&s)
 	first.Unshare(4)
 	if want := []cuda.BufferID{1, 2}; !slices.Equal(s.unshared, want) {
 		t.Errorf("unshared %v, want %v", s.unshared, want)

@@ -50,6 +50,11 @@ func (a address) plus(bytes int) address {
 	return a
 }
 
+// shareGPU reports whether one rank should queue the work of the owners of a and b.
+func (t *Transport) shareGPU(a, b *address) bool {
+	return a.owner == b.owner || a.device == b.device && !t.gpuPerRank
+}
+
 // locate returns the address of b, with a handle if export is set and the
 // allocation can have one.
 func (t *Transport) locate(b transport.Buffer, export bool) (address, error) {

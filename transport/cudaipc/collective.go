@@ -40,8 +40,9 @@ type collective struct {
 	then    func(*collective, error) (transport.State, error) // takes the task's result
 	ballots []byte
 
-	job *job  // on a driver
-	err error // of the job
+	job   *job  // on a driver
+	alone bool  // there is no other driver
+	err   error // of the job
 }
 
 // Poll implements transport.Task.
@@ -56,12 +57,21 @@ func (c *collective) Poll() (transport.State, error) {
 	return state, err
 }
 
+// Event implements transport.Queued.
+func (c *collective) Event() transport.Event {
+	if c.job == nil || !c.alone {
+		return 0
+	}
+	return c.job.Event()
+}
+
 func (c *collective) vote(ballot []byte, then func(*collective, error) (transport.State, error)) {
 	c.ballots = make([]byte, len(ballot)*c.call.Group.Size())
 	c.task, c.then = c.call.Group.Nest(c.call.Vote(ballot, c.ballots)), then
 }
 
-func (c *collective) lend(peer int) {
+func (c *collective) lend(rank int) {
+	peer := c.call.Group.Peer(rank)
 	c.transport.exports.lend(&c.send, peer)
 	c.transport.exports.lend(&c.recv, peer)
 }
@@ -70,18 +80,21 @@ func (c *collective) lend(peer int) {
 func (c *collective) plan(err error) (transport.State, error) {
 	if err != nil {
 		// The vote may have gone through on others.
-		for peer := range c.call.Group.Size() {
-			c.lend(peer)
+		for rank := range c.call.Group.Size() {
+			c.lend(rank)
 		}
 		return transport.Done, err
 	}
-	p := newPlan(c.call, c.ballots)
+	p := c.transport.newPlan(c.call, c.ballots)
+	if p.swapsInPlace() {
+		return transport.Done, fmt.Errorf("%w: an Alltoall in place cannot be done by plain copies", transport.ErrDeclined)
+	}
 	for _, driver := range p.drivers {
 		c.lend(driver)
 	}
 	c.task, c.then = ended{}, (*collective).report
-	if slices.Contains(p.drivers, c.transport.rank) {
-		c.job = p.job(c.transport)
+	if p.drives() {
+		c.job, c.alone = p.job(), len(p.drivers) == 1
 		c.task = c.job
 	}
 	if c.call.Kind.Reduces() && len(p.drivers) > 1 {

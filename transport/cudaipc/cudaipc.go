@@ -26,9 +26,10 @@ import (
 // Transport is a Mover and an Offload for device buffers. It leaves the driver
 // alone until it is given one.
 type Transport struct {
-	env    transport.Env
-	rank   int
-	limits ipccache.Limits
+	env        transport.Env
+	rank       int
+	limits     ipccache.Limits
+	gpuPerRank bool
 
 	// Set once by open. The cache comes last, for other goroutines to test.
 	device  *cuda.Device
@@ -37,7 +38,7 @@ type Transport struct {
 	cache   atomic.Pointer[mappings]
 
 	kernels     func() (*kernels.Set, error) // loads them on the first call
-	reduces     bool                         // that call has been made, or is about to be
+	loaded      atomic.Bool                  // that call has returned
 	spareEvents []cuda.Event
 	drivenPeers map[int]bool // those known to leave all copying to this rank
 
@@ -65,7 +66,7 @@ type Options struct {
 func New(options Options) transport.Factory {
 	limits := options.Cache
 	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
-		t := &Transport{env: env, rank: env.Rank(), limits: limits, drivenPeers: map[int]bool{}, stop: make(chan struct{})}
+		t := &Transport{env: env, rank: env.Rank(), limits: limits, gpuPerRank: options.GPUPerRank, drivenPeers: map[int]bool{}, stop: make(chan struct{})}
 		t.exports.init(env)
 		return t, nil
 	}
@@ -107,7 +108,10 @@ func (t *Transport) open() error {
 		return err
 	}
 	t.device, t.process = device, processID(maphash.Comparable(processSeed, device.Driver()))
-	t.kernels = sync.OnceValues(func() (*kernels.Set, error) { return kernels.Load(device) })
+	t.kernels = sync.OnceValues(func() (*kernels.Set, error) {
+		defer t.loaded.Store(true)
+		return kernels.Load(device)
+	})
 	t.cache.Store(ipccache.New(t.limits, t.closeMapping))
 	device.AddHolder(&t.exports)
 	t.spawn(func() { t.exports.sweep(device.Driver(), t.stop) })
@@ -144,7 +148,7 @@ func (t *Transport) Close() error {
 	for _, event := range t.spareEvents {
 		err = errors.Join(err, driver.DestroyEvent(context, event))
 	}
-	if t.reduces {
+	if t.loaded.Load() {
 		if set, loadErr := t.kernels(); loadErr == nil {
 			err = errors.Join(err, set.Close())
 		}

@@ -33,6 +33,9 @@ func (j *job) Poll() (transport.State, error) {
 	return transport.Busy, nil
 }
 
+// Event implements transport.Queued.
+func (j *job) Event() transport.Event { return transport.Event(j.event) }
+
 func (j *job) start() (err error) {
 	t := j.transport
 	driver, context := t.device.Driver(), t.device.Context()
@@ -56,7 +59,7 @@ func (j *job) finish(err error) (transport.State, error) {
 		}
 	}
 	if j.event != 0 {
-		t.spareEvents = append(t.spareEvents, j.event)
+		t.spareEvents, j.event = append(t.spareEvents, j.event), 0
 	}
 	j.release()
 	return transport.Done, err

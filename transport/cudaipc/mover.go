@@ -20,10 +20,10 @@ func (t *Transport) Describe(d transport.Descriptor, peer int, b transport.Buffe
 func (t *Transport) Pulls(peer int, remote transport.Descriptor) bool {
 	if t.device == nil {
 		// This rank may have no device buffers at all; if it has, Describe or Move opens it.
-		return t.rank <= peer
+		return t.rank <= peer || t.gpuPerRank
 	}
 	a := decodeAddress(peer, remote)
-	if a.device == t.device.UUID() && peer < t.rank {
+	if a.device == t.device.UUID() && !t.gpuPerRank && peer < t.rank {
 		return false
 	}
 	return a.exported() || a.process == t.process
@@ -39,7 +39,7 @@ func (t *Transport) Move(m transport.Move) transport.Task {
 		return ended{err}
 	}
 	src := decodeAddress(m.Peer, m.Remote)
-	if src.device == dst.device && t.rank < m.Peer {
+	if t.shareGPU(&src, &dst) && t.rank < m.Peer {
 		t.drivenPeers[m.Peer] = true
 	}
 	if m.Push {

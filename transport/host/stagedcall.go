@@ -12,9 +12,9 @@ func (s *Staging) Start(call *transport.Call) transport.Task {
 		return nil
 	}
 	// The widest buffer of any rank decides, so that all cut the blocks alike.
-	blocks := call.Group.Size()
-	if call.Kind == transport.Broadcast || call.Kind.Reduces() {
-		blocks = 1
+	blocks := 1
+	if call.Kind.Scatters() || call.Kind.Gathers() {
+		blocks = call.Group.Size()
 	}
 	width := chunkBytes / blocks / cellBytes * cellBytes
 	return &stagedCall{staging: s, call: call, width: width, pieces: ceilDiv(call.Bytes(), width)}

@@ -46,7 +46,7 @@ func (b *bench) run(ctx context.Context) error {
 	// With a Comm for each table, none is charged with memory that another took.
 	for _, p := range b.patterns {
 		for _, m := range b.memories {
-			if p.deviceOnly && !m.onDevice() {
+			if !p.runsOn(m) {
 				continue
 			}
 			err := b.inRig(ctx, b.options, m, func(ctx context.Context, s *rig) error {
@@ -75,8 +75,10 @@ func (b *bench) inRig(ctx context.Context, o *options, m *memory, body func(cont
 
 func (b *bench) print(r result) error {
 	b.wrong += r.wrong
-	_, err := io.WriteString(b.stdout, b.format.row(r))
-	return err
+	if _, err := io.WriteString(b.stdout, b.format.row(r)); err != nil {
+		return err
+	}
+	return b.series.add(r)
 }
 
 // cells lists what to measure of p.
@@ -84,21 +86,29 @@ func (o *options) cells(p *pattern) []cell {
 	if p.empty {
 		return []cell{{pattern: p, element: o.elements[0]}}
 	}
-	ops, sizes := []reduction{{}}, o.sizes.all()
+	elements, ops, sizes, frees := o.elements, []reduction{{}}, o.sizes.all(), []freeing{""}
 	if p.reduces {
 		ops = o.ops
 	}
 	if p.campaign != nil {
-		sizes = []int{slices.Max(sizes)}
+		sizes, frees = []int{slices.Max(sizes)}, o.frees
+	}
+	if p.extra() {
+		elements = elements[:1]
+	}
+	if p.timesReturn {
+		frees = []freeing{byDriver}
 	}
 	var cells []cell
-	for _, e := range o.elements {
+	for _, e := range elements {
 		for _, op := range ops {
 			if p.reduces && !op.Fits(e.Type) {
 				continue
 			}
 			for _, size := range sizes {
-				cells = append(cells, cell{p, e, op, size})
+				for _, how := range frees {
+					cells = append(cells, cell{p, e, op, size, how})
+				}
 			}
 		}
 	}

@@ -81,6 +81,9 @@ func TestRoute(t *testing.T) {
 		want    route
 	}{
 		{awareMemory, traffic{"shm": 9, "cudaipc": 3, "staging": 1}, route{"cudaipc+staging", "staging, not cudaipc, carried 25% of the data"}},
+		{awareMemory, traffic{"shm": 9, "cudaipc": 0, "nccl": 5}, route{"nccl", ""}},
+		{awareMemory, traffic{"cudaipc": 1, "nccl": 2, "staging": 1}, route{"cudaipc+nccl+staging", "staging, not cudaipc, carried 25% of the data"}},
+		{stagedMemory, traffic{"nccl": 1}, route{"nccl", "nccl, not staging, carried 100% of the data"}},
 		{stagedMemory, traffic{"shm": 9, "staging": 0}, route{"", "staging carried nothing"}},
 		{hostMemory, traffic{"shm": 9, "staging": 0}, route{"shm", ""}},
 	} {
@@ -103,7 +106,7 @@ func TestBatchAllocatesNothingPerCall(t *testing.T) {
 	o := mustParse(t, "--rewrite")
 	ranktest.Job{Ranks: 1}.Processes(t, func(ctx context.Context, c *collective.Comm) error {
 		s := &rig{options: o, comm: c, memory: hostMemory}
-		cell := cell{allreduce, float32Element, reductions[0], 64}
+		cell := cell{pattern: allreduce, element: float32Element, op: reductions[0], size: 64}
 		return s.withBuffers(ctx, cell, func(b *buffers) (err error) {
 			trial := s.newTrial(ctx, cell, b, &tally{traffic: traffic{}})
 			allocations := func(calls int) float64 {

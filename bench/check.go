@@ -28,7 +28,7 @@ func (b block) poisoned() block {
 
 // eachTile calls f with each piece of b's values and its offset in the region.
 func (b block) eachTile(f func(offset int, values []byte) error) error {
-	tile := bytes.Repeat(b.cycle, max(1, min(b.size, tileBytes)/len(b.cycle)))
+	tile := bytes.Repeat(b.cycle, (min(b.size, tileBytes)+len(b.cycle)-1)/len(b.cycle))
 	for done := 0; done < b.size; done += len(tile) {
 		if err := f(b.offset+done, tile[:min(len(tile), b.size-done)]); err != nil {
 			return err
@@ -41,7 +41,7 @@ func (b block) write() error { return b.eachTile(b.region.write) }
 
 // countWrong returns how many elements of the given width differ from b's values.
 func (b block) countWrong(width int) (wrong int64, err error) {
-	scratch := make([]byte, min(b.size, tileBytes))
+	scratch := make([]byte, min(b.size, tileBytes+len(b.cycle)))
 	err = b.eachTile(func(offset int, want []byte) error {
 		got := scratch[:len(want)]
 		if err := b.region.read(offset, got); err != nil || bytes.Equal(got, want) {

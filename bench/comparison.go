@@ -38,9 +38,9 @@ func (c *comparison) row(r result) string {
 		aware.microseconds, staged.microseconds, staged.microseconds/aware.microseconds,
 		footprintCells(aware.held), footprintCells(staged.held), aware.wrong+staged.wrong)
 	if r.history != nil {
-		text += fmt.Sprintf("# %v shows peaks over %d steps; extra at the start and end: aware %.1f and %.1f, staged %.1f and %.1f\n",
-			r.pattern, r.calls, mebibytes(aware.history.start), mebibytes(aware.history.end),
-			mebibytes(staged.history.start), mebibytes(staged.history.end))
+		text += fmt.Sprintf("# %v shows peaks over %d steps with %s; extra at the start and end: aware %.1f and %.1f, staged %.1f and %.1f\n",
+			r.pattern, r.calls, r.freeing.call(), mebibytes(aware.history.start()), mebibytes(aware.history.end),
+			mebibytes(staged.history.start()), mebibytes(staged.history.end))
 	}
 	return text + aware.noteLine() + staged.noteLine()
 }

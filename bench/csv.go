@@ -14,7 +14,7 @@ func (csvFormat) heading(string) string {
 		"pattern", "memory", "ranks", "bytes", "microseconds",
 		"count", "type", "redop", "root", "algbw_gbps", "busbw_gbps", "wrong",
 		"calls", "rewrite", "transport",
-		"gpu_extra_bytes", "mapped_bytes", "pinned_bytes", "gpu_start_bytes", "gpu_end_bytes", "note")
+		"gpu_extra_bytes", "mapped_bytes", "pinned_bytes", "gpu_start_bytes", "gpu_end_bytes", "free", "note")
 }
 
 func (f csvFormat) row(r result) string {
@@ -25,8 +25,8 @@ func (f csvFormat) row(r result) string {
 		extra, mapped, pinned = whole(r.held.extra), whole(r.held.mapped), whole(r.held.pinned)
 	}
 	if r.history != nil {
-		start, end = whole(r.history.start), whole(r.history.end)
-	} else {
+		start, end = whole(r.history.start()), whole(r.history.end)
+	} else if !r.pattern.timesReturn {
 		alg, bus := r.bandwidths()
 		algbw, busbw = decimal(alg), decimal(bus)
 	}
@@ -34,7 +34,7 @@ func (f csvFormat) row(r result) string {
 		r.pattern.name, r.memory.name, strconv.Itoa(r.ranks), strconv.Itoa(r.size), decimal(r.microseconds),
 		strconv.Itoa(r.count()), r.typeName(), r.op.String(), strconv.Itoa(r.rootRank()), algbw, busbw, whole(r.wrong),
 		strconv.Itoa(r.calls), strconv.FormatBool(f.rewrite), r.route.transports,
-		extra, mapped, pinned, start, end, r.route.note)
+		extra, mapped, pinned, start, end, r.freeing.String(), r.route.note)
 }
 
 func csvLine(fields ...string) string {

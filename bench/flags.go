@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -23,10 +24,15 @@ type options struct {
 	root     int
 	calls    int // in a batch; 0 calibrates
 	warmup   int
-	steps    int
+	steps    int // of a campaign; 0 leaves it to the pattern
+	frees    []freeing
+	series   seriesFile
 	rewrite  bool
 	csv      bool
 	compare  bool
+
+	// patience is how long reclaim waits for memory before it fails.
+	patience time.Duration
 }
 
 // The defaults of --compare-gpu, which should take seconds.
@@ -44,7 +50,8 @@ func defaultOptions() *options {
 		ops:      reductions[:1],
 		sizes:    sizeFlags{smallest: 8, largest: 16 << 20, factor: 8},
 		warmup:   3,
-		steps:    1000,
+		frees:    []freeing{byGorun},
+		patience: 2 * time.Second,
 	}
 }
 
@@ -70,7 +77,8 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.SortFlags = false
-	flags.Func("patterns", "`LIST` of "+names(patterns)+" (default all)", listOf(&o.patterns, patterns))
+	flags.Func("patterns", "`LIST` of "+names(patterns)+" (default all), and of "+names(extraPatterns),
+		listOf(&o.patterns, patterns, extraPatterns...))
 	flags.Func("memory", "`LIST` of "+names(memories)+" (default host)", listOf(&o.memories, memories))
 	flags.FuncP("minbytes", "b", "smallest `SIZE` (default 8, or one element)", sizeOf(&o.sizes.smallest))
 	flags.FuncP("maxbytes", "e", "largest `SIZE` (default 16M)", sizeOf(&o.sizes.largest))
@@ -88,7 +96,10 @@ func (o *options) flagSet() *pflag.FlagSet {
 		return nil
 	})
 	flags.FuncP("check", "c", "`N` is ignored: results are always checked", atLeast(new(int), 0))
-	flags.Func("steps", fmt.Sprintf("`N` steps of churn (default 1000; %d with --compare-gpu)", compareSteps), atLeast(&o.steps, 1))
+	flags.Func("steps", "`N` steps of churn, drop, resize and reclaim (default 1000, 25, 60 and 10)", atLeast(&o.steps, 1))
+	flags.Func("free", "`LIST` of who frees in churn, drop and resize: gorun (default), or driver for a plain cuMemFree",
+		listOf(&o.frees, freeings))
+	flags.StringVar((*string)(&o.series), "series", "", "write the GPU memory at each step of resize to `FILE`, as CSV for bench/plot")
 	flags.BoolVar(&o.rewrite, "rewrite", false, "rewrite the send buffer before each call, and count that in the time")
 	flags.BoolVar(&o.compare, "compare-gpu", false, "put aware and staged side by side, in time and in GPU memory")
 	flags.BoolVar(&o.csv, "csv", false, "print CSV")
@@ -113,18 +124,12 @@ func (o *options) complete(given func(flag string) bool) error {
 		if !swept && !given("sizes") {
 			o.sizes.list = compareSizes
 		}
-		if !given("steps") {
-			o.steps = compareSteps
-		}
 	}
 	if o.patterns == nil {
 		o.patterns = patterns
 	}
-	// "all" means all that the memory allows.
-	if !o.usesGPU() && len(o.patterns) < len(patterns) {
-		if i := slices.IndexFunc(o.patterns, func(p *pattern) bool { return p.deviceOnly }); i >= 0 {
-			return usagef("--patterns %v needs --memory aware or staged, not %s", o.patterns[i], names(o.memories))
-		}
+	if err := o.checkPatterns(given); err != nil {
+		return err
 	}
 	reduces := slices.ContainsFunc(o.patterns, func(p *pattern) bool { return p.reduces })
 	if reduces || given("op") {
@@ -137,6 +142,39 @@ func (o *options) complete(given func(flag string) bool) error {
 		o.sizes.smallest = max(o.sizes.smallest, widest.Size())
 	}
 	return o.sizes.check(widest.Type)
+}
+
+// checkPatterns refuses a pattern that cannot run, and a flag that no pattern heeds.
+func (o *options) checkPatterns(given func(flag string) bool) error {
+	all := !slices.ContainsFunc(patterns, func(p *pattern) bool { return !slices.Contains(o.patterns, p) })
+	frees := false
+	for _, p := range o.patterns {
+		switch runs := slices.ContainsFunc(o.memories, p.runsOn); {
+		case o.compare && !p.runsOn(stagedMemory):
+			return usagef("--patterns %v cannot be combined with --compare-gpu: it needs --memory aware", p)
+		case runs:
+			frees = frees || p.campaign != nil && !p.timesReturn
+		case !all || p.extra(): // "all" means all that the memory allows
+			return usagef("--patterns %v needs --memory %s, not %s", p, strings.ReplaceAll(names(p.memories), ",", " or"), names(o.memories))
+		}
+	}
+	if given("free") && !frees {
+		return usagef("--free %s needs churn, drop or resize, on device memory", names(o.frees))
+	}
+	if o.series != "" && !slices.Contains(o.patterns, resize) {
+		return usagef("--series %s needs --patterns resize", o.series)
+	}
+	return nil
+}
+
+func (o *options) stepsOf(p *pattern) int {
+	switch {
+	case o.steps > 0:
+		return o.steps
+	case o.compare:
+		return min(p.steps, compareSteps)
+	}
+	return p.steps
 }
 
 // checkOps lets lists hold pairs that do not fit, as long as one pair does.
@@ -164,8 +202,9 @@ type choice interface {
 	fmt.Stringer
 }
 
-// listOf returns a flag's parser for "all", or for some of choices by name.
-func listOf[T choice](list *[]T, choices []T) func(string) error {
+// listOf returns a flag's parser for choices by name. "all" stands for those of all.
+func listOf[T choice](list *[]T, all []T, others ...T) func(string) error {
+	choices := slices.Concat(all, others)
 	return func(text string) error {
 		*list = nil
 		for word := range strings.SplitSeq(text, ",") {
@@ -175,7 +214,7 @@ func listOf[T choice](list *[]T, choices []T) func(string) error {
 			}
 			switch i := slices.IndexFunc(choices, func(c T) bool { return c.String() == name }); {
 			case name == "all":
-				*list = slices.Clone(choices)
+				*list = slices.Concat(all, slices.DeleteFunc(*list, func(c T) bool { return slices.Contains(all, c) }))
 			case i < 0:
 				return fmt.Errorf("%q is unknown: want all, or some of %s", word, names(choices))
 			case !slices.Contains(*list, choices[i]):
@@ -212,6 +251,7 @@ Times gorun's messages and collectives, and checks every element that arrives.
   gorun -n 2 ./bench --patterns latency,halo --memory host,alloc
   gorun -n 8 ./bench --patterns allreduce -b 1K -e 64M -f 4 --csv
   gorun -n 2 ./bench --compare-gpu
+  gorun -n 2 ./bench --patterns drop,resize,reclaim --memory aware --free all
 
 Flags:
 ` + defaultOptions().flagSet().FlagUsagesWrapped(92) + `

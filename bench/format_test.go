@@ -50,7 +50,7 @@ func TestCSV(t *testing.T) {
 	if got := f.heading(""); !strings.HasPrefix(got, "pattern,memory,ranks,bytes,microseconds,") {
 		t.Errorf("the header is %q", got)
 	}
-	const want = `gather,aware,4,8000,2.000,2000,float32,none,3,16.000,12.000,0,7,false,staging,1,2,3,,,"a, b"` + "\n"
+	const want = `gather,aware,4,8000,2.000,2000,float32,none,3,16.000,12.000,0,7,false,staging,1,2,3,,,,"a, b"` + "\n"
 	if got := f.row(r); got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}

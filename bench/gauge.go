@@ -5,6 +5,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
 )
 
 // A gauge reads the driver's count of the memory in use on the job's GPUs. All
@@ -56,13 +57,19 @@ func (g *gauge) used(ctx context.Context) (int64, error) {
 	}
 	var used int64
 	if g.reads {
-		free, total, err := g.device.MemInfo()
-		if err != nil {
+		var err error
+		if used, err = g.deviceUsed(); err != nil {
 			return 0, err
 		}
-		used = total - free
 	}
 	return collective.AllreduceValue(ctx, g.comm, used, collective.Sum)
+}
+
+// deviceUsed asks the driver about this rank's GPU. It needs no other rank.
+func (g *gauge) deviceUsed() (int64, error) {
+	d := (*cuda.Device)(g.device)
+	free, total, err := d.Driver().MemInfo(d.Context())
+	return total - free, err
 }
 
 // footprint takes the GPU memory that the buffers of all ranks account for.

@@ -22,9 +22,7 @@ func leaking(_ context.Context, e *endpoint, p part) part {
 
 func churnOf(exchange *pattern) *pattern {
 	p := *churn
-	p.campaign = func(ctx context.Context, s *rig, c cell) (result, error) {
-		return measureChurn(ctx, s, c, exchange)
-	}
+	p.campaign = func(ctx context.Context, k *campaign) error { return k.churn(ctx, exchange) }
 	return &p
 }
 

@@ -13,16 +13,18 @@ type memory struct {
 	name      string
 	mode      collective.GPUMode // blank for host memory
 	transport string             // the one that should carry the data
+	offload   string             // one that may run its collectives instead
 	allocate  func(c *collective.Comm, bytes int) (region, error)
 }
 
 var (
 	hostMemory   = &memory{name: "host", transport: "shm", allocate: allocatePlain}
 	allocMemory  = &memory{name: "alloc", transport: "shm", allocate: allocateShared}
-	awareMemory  = &memory{name: "aware", mode: collective.Aware, transport: "cudaipc", allocate: allocateDevice}
+	awareMemory  = &memory{name: "aware", mode: collective.Aware, transport: "cudaipc", offload: "nccl", allocate: allocateDevice}
 	stagedMemory = &memory{name: "staged", mode: collective.Staged, transport: "staging", allocate: allocateDevice}
 
-	memories = []*memory{hostMemory, allocMemory, awareMemory, stagedMemory}
+	memories       = []*memory{hostMemory, allocMemory, awareMemory, stagedMemory}
+	deviceMemories = []*memory{awareMemory, stagedMemory}
 )
 
 func (m *memory) String() string { return m.name }

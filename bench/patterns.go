@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gorun-hpc/gorun/collective"
 )
@@ -11,11 +12,13 @@ type pattern struct {
 	name  string
 	about string // what a row's size and time mean
 
-	pair       bool // between ranks 0 and 1, while the others idle
-	rooted     bool
-	reduces    bool
-	empty      bool // carries no data, and so has no size or type
-	deviceOnly bool
+	pair    bool // between ranks 0 and 1, while the others idle
+	rooted  bool
+	reduces bool
+	empty   bool // carries no data, and so has no size or type
+
+	// memories are the only ones that it can use. nil stands for all.
+	memories []*memory
 
 	// messages divides the time of a call. 0 counts as 1.
 	messages int
@@ -30,12 +33,26 @@ type pattern struct {
 	plan func(ctx context.Context, e *endpoint) part
 	// campaign is set in place of plan by a pattern that takes all the sizes at
 	// once, and has its own way to measure.
-	campaign func(ctx context.Context, s *rig, c cell) (result, error)
+	campaign func(ctx context.Context, k *campaign) error
+
+	// The rest is for campaigns.
+	steps         int  // unless --steps is given
+	oneAllocation bool // holds all of a rank's buffers, which halves the driver's work
+	timesReturn   bool // its time is how long freed memory takes to come back
+	// peak is the most that a rank has allocated for each of its buffers. nil leaves it to blocks.
+	peak func(size, steps float64) float64
 }
 
 var patterns = []*pattern{latency, stream, halo, barrier, broadcast, reduce, allreduce, scatter, gather, churn}
 
+// extraPatterns run only when named, since they need much memory or a GPU to themselves.
+var extraPatterns = []*pattern{drop, resize, reclaim}
+
 func (p *pattern) String() string { return p.name }
+
+func (p *pattern) extra() bool { return slices.Contains(extraPatterns, p) }
+
+func (p *pattern) runsOn(m *memory) bool { return p.memories == nil || slices.Contains(p.memories, m) }
 
 // room returns how many blocks to allocate for each of a rank's buffers.
 func (p *pattern) room(rank, ranks, root int) int {

@@ -29,6 +29,9 @@ func (o *options) preflight(ctx context.Context, c *collective.Comm) (string, er
 	if err == nil {
 		err = o.checkRoom(c.Size(), g.sharers, free, "GPU")
 	}
+	if err == nil && c.Rank() == 0 {
+		err = o.series.create()
+	}
 	return fmt.Sprintf("%s, %d on rank 0's GPU (%s)", about, g.sharers, g.device.Name()), agree(ctx, c, err)
 }
 
@@ -64,10 +67,15 @@ func (o *options) checkRoom(ranks, sharers int, free int64, where string) error 
 		for rank := range sharers {
 			blocks += p.room(rank, ranks, 0)
 		}
-		need := float64(size) * float64(blocks*o.buffersPerRank()) // may not fit an int
-		if need > float64(free) && !p.empty && (!p.deviceOnly || where == "GPU") {
-			return usagef("%s is too large: %v would need %.1f GiB of %s memory, and %.1f GiB is free",
-				o.sizes.largestFlag(size), p, need/(1<<30), where, float64(free)/(1<<30))
+		what, need := p.name, float64(size)*float64(blocks) // may not fit an int
+		if p.peak != nil {
+			what = fmt.Sprintf("%d steps of %v", o.stepsOf(p), p)
+			need = p.peak(float64(size), float64(o.stepsOf(p))) * float64(sharers)
+		}
+		need *= float64(o.buffersPerRank())
+		if need > float64(free) && !p.empty && (p.runsOn(hostMemory) || where == "GPU") {
+			return usagef("%s is too large: %s would need %.1f GiB of %s memory, and %.1f GiB is free",
+				o.sizes.largestFlag(size), what, need/(1<<30), where, float64(free)/(1<<30))
 		}
 	}
 	return nil

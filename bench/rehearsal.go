@@ -16,11 +16,14 @@ func (b *bench) rehearse(ctx context.Context, m *memory) error {
 	brief := *b.options
 	sizes := b.sizes.all()
 	brief.sizes.list = slices.Compact([]int{min(slices.Min(sizes), rehearsalBytes), min(slices.Max(sizes), rehearsalBytes)})
-	brief.warmup, brief.calls, brief.steps = 0, 1, 2
+	brief.warmup, brief.calls, brief.steps, brief.frees = 0, 1, 2, []freeing{byGorun}
 
 	var before, wrong int64
 	err := b.inRig(ctx, &brief, m, func(ctx context.Context, s *rig) error {
 		for _, p := range s.patterns {
+			if p.extra() {
+				p = halo // which is all that it sends
+			}
 			err := s.measureAll(ctx, p, func(r result) error {
 				before, wrong = s.gauge.baseline, wrong+r.wrong
 				return nil

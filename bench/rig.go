@@ -16,6 +16,7 @@ type cell struct {
 	element *element
 	op      reduction
 	size    int // bytes in a message, or in one rank's part of a collective
+	freeing freeing
 }
 
 // A result is a measured cell. It is the same on all ranks.
@@ -23,12 +24,12 @@ type result struct {
 	cell
 	memory       *memory
 	ranks, root  int
-	calls        int // in a batch, or steps of churn
+	calls        int // in a batch, or steps of a campaign
 	microseconds float64
 	wrong        int64
 	route        route
 	held         footprint
-	history      *history // of churn
+	history      *history // of a campaign
 }
 
 // A rig measures one kind of memory on one Comm. All ranks call its methods together.
@@ -66,7 +67,7 @@ func (s *rig) measureAll(ctx context.Context, p *pattern, report func(result) er
 
 func (s *rig) measure(ctx context.Context, c cell) (result, error) {
 	if c.pattern.campaign != nil {
-		return c.pattern.campaign(ctx, s, c)
+		return s.measureCampaign(ctx, c)
 	}
 	return s.measureCalls(ctx, c)
 }

@@ -13,7 +13,9 @@ func (t *table) heading(job string) string { return t.method(job) }
 func (t *table) row(r result) string {
 	columns, line := timeColumns, timeLine
 	if r.history != nil {
-		columns, line = churnColumns, churnLine
+		columns, line = historyColumns, historyLine
+	} else if r.pattern.timesReturn {
+		columns, line = returnColumns, returnLine
 	}
 	var title string
 	if r.pattern != t.last.pattern || r.memory != t.last.memory {
@@ -32,12 +34,20 @@ func timeLine(r *result) string {
 		r.size, r.count(), r.typeName(), r.op, r.rootRank(), r.microseconds, alg, bus, r.wrong)
 }
 
-const churnColumns = "" +
+const historyColumns = "" +
 	"# start, peak and end are GPU memory that no live buffer accounts for, over all ranks\n" +
-	"#       size        steps       type  redop     step(us)  start(MiB)   peak(MiB)    end(MiB)  #wrong\n"
+	"#       size        steps       type  redop    free     step(us)  start(MiB)   peak(MiB)    end(MiB)  #wrong\n"
 
-func churnLine(r *result) string {
-	return fmt.Sprintf("%12d %12d %10s %6v %12.3f %11.1f %11.1f %11.1f %7d\n",
-		r.size, r.calls, r.typeName(), r.op, r.microseconds,
-		mebibytes(r.history.start), mebibytes(r.held.extra), mebibytes(r.history.end), r.wrong)
+func historyLine(r *result) string {
+	return fmt.Sprintf("%12d %12d %10s %6v %7v %12.3f %11.1f %11.1f %11.1f %7d\n",
+		r.size, r.calls, r.typeName(), r.op, r.freeing, r.microseconds,
+		mebibytes(r.history.start()), mebibytes(r.held.extra), mebibytes(r.history.end), r.wrong)
+}
+
+const returnColumns = "" +
+	"# held is the most that was still in use when cuMemFree had returned\n" +
+	"#       size       trials   held(MiB)   worst(ms)  #wrong\n"
+
+func returnLine(r *result) string {
+	return fmt.Sprintf("%12d %12d %11.1f %11.1f %7d\n", r.size, r.calls, mebibytes(r.held.extra), r.microseconds/1e3, r.wrong)
 }

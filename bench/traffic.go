@@ -49,12 +49,12 @@ func (t traffic) route(m *memory) route {
 		}
 	}
 	r := route{transports: strings.Join(used, "+")}
-	others := slices.DeleteFunc(used, func(name string) bool { return name == m.transport })
+	others := slices.DeleteFunc(used, func(name string) bool { return name == m.transport || name == m.offload })
 	switch {
 	case total == 0:
 		r.note = m.transport + " carried nothing"
 	case len(others) > 0:
-		share := 100 * float64(total-t[m.transport]) / float64(total)
+		share := 100 * float64(total-t[m.transport]-t[m.offload]) / float64(total)
 		r.note = fmt.Sprintf("%s, not %s, carried %.3g%% of the data", strings.Join(others, "+"), m.transport, share)
 	}
 	return r

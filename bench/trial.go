@@ -14,6 +14,7 @@ type trial struct {
 	part
 	buffers *buffers
 	tally   *tally
+	values  func(series) []byte
 }
 
 // A tally is what one rank has seen while measuring a row.
@@ -37,7 +38,7 @@ func (s *rig) newTrial(ctx context.Context, c cell, b *buffers, tally *tally) *t
 			return call()
 		}
 	}
-	return &trial{rig: s, cell: c, part: p, buffers: b, tally: tally}
+	return &trial{rig: s, cell: c, part: p, buffers: b, tally: tally, values: c.element.values}
 }
 
 // checked writes new values to send and poisons the place of those to come. After
@@ -77,7 +78,7 @@ func (t *trial) checked(run func() error) error {
 
 // block returns block i of r, with this round's values from the given origin.
 func (t *trial) block(r *region, i int, from origin) block {
-	return block{region: r, offset: i * t.size, size: t.size, cycle: t.element.values(series{
+	return block{region: r, offset: i * t.size, size: t.size, cycle: t.values(series{
 		origin: from, round: t.round, ranks: t.comm.Size(), op: t.op.Op,
 		length: min(t.element.Count(t.size), period),
 	})}

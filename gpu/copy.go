@@ -1,25 +1,54 @@
 package gpu
 
 import (
+	"errors"
+
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // Copy queues on s a copy between two ranges of device memory. Each must lie
-// inside one allocation, and they must not overlap.
+// inside one allocation, and they must not overlap. If they belong to two
+// contexts, stream 0 stands for the legacy streams of both.
 func (d *Device) Copy(dst, src Ptr, bytes int, s Stream) error {
 	if bytes == 0 {
 		return nil
 	}
-	for _, p := range [...]Ptr{dst, src} {
-		if _, err := d.lookupRange(p, bytes); err != nil {
-			return named("Copy", err)
-		}
+	return named("Copy", d.copy(dst, src, bytes, cuda.Stream(s)))
+}
+
+func (d *Device) copy(dst, src Ptr, bytes int, s cuda.Stream) error {
+	to, err := d.contextFor(dst, bytes, s)
+	if err != nil {
+		return err
+	}
+	from, err := d.contextFor(src, bytes, s)
+	if err != nil {
+		return err
 	}
 	if max(dst, src)-min(dst, src) < Ptr(bytes) {
-		return named("Copy", errs.Invalidf("the %d bytes at %#x and at %#x overlap", bytes, dst, src))
+		return errs.Invalidf("the %d bytes at %#x and at %#x overlap", bytes, dst, src)
 	}
-	return named("Copy", d.driver().Copy(d.context(), cuda.Ptr(dst), cuda.Ptr(src), bytes, cuda.Stream(s)))
+	if err := d.orderLegacyStreams(from, to); err != nil {
+		return err
+	}
+	if err := d.driver().Copy(to, cuda.Ptr(dst), cuda.Ptr(src), bytes, s); err != nil {
+		return err
+	}
+	return d.orderLegacyStreams(to, from)
+}
+
+// orderLegacyStreams holds one context's later work back until another's queued work is done.
+func (d *Device) orderLegacyStreams(first, second cuda.Context) error {
+	if first == second {
+		return nil
+	}
+	driver := d.driver()
+	e, err := driver.NewEvent(first)
+	if err != nil {
+		return err
+	}
+	return errors.Join(driver.RecordEvent(first, e, 0), driver.WaitEvent(second, 0, e), driver.DestroyEvent(first, e))
 }
 
 // Fill queues on s the setting of each byte in a range to value.
@@ -27,10 +56,20 @@ func (d *Device) Fill(dst Ptr, value byte, bytes int, s Stream) error {
 	if bytes == 0 {
 		return nil
 	}
-	if _, err := d.lookupRange(dst, bytes); err != nil {
+	c, err := d.contextFor(dst, bytes, cuda.Stream(s))
+	if err != nil {
 		return named("Fill", err)
 	}
-	return named("Fill", d.driver().Fill(d.context(), cuda.Ptr(dst), value, bytes, cuda.Stream(s)))
+	return named("Fill", d.driver().Fill(c, cuda.Ptr(dst), value, bytes, cuda.Stream(s)))
+}
+
+// contextFor checks a range, and returns the context in which s works on it.
+func (d *Device) contextFor(p Ptr, bytes int, s cuda.Stream) (cuda.Context, error) {
+	a, err := d.locate(p, bytes)
+	if err != nil {
+		return 0, err
+	}
+	return d.inner().StreamContext(d.owner(a), s)
 }
 
 // Upload copies src to the device, and has finished when it returns. It runs
@@ -41,7 +80,7 @@ func Upload[T any](d *Device, dst Ptr, src []T) error {
 	if err != nil || len(host) == 0 {
 		return named("Upload", err)
 	}
-	a, err := d.lookupRange(dst, len(host))
+	a, err := d.locate(dst, len(host))
 	if err != nil {
 		return named("Upload", err)
 	}
@@ -54,7 +93,7 @@ func Download[T any](d *Device, dst []T, src Ptr) error {
 	if err != nil || len(host) == 0 {
 		return named("Download", err)
 	}
-	a, err := d.lookupRange(src, len(host))
+	a, err := d.locate(src, len(host))
 	if err != nil {
 		return named("Download", err)
 	}

@@ -35,7 +35,7 @@ func each(t *testing.T, test func(*testing.T, *gpu.Device)) {
 		d, err := cuda.Open(driver, 0)
 		must(t, err)
 		test(t, (*gpu.Device)(d))
-	}, cudatest.DefineEcho)
+	}, cudatest.DefineEcho, cudatest.DefineDawdle)
 }
 
 func alloc(t *testing.T, d *gpu.Device, bytes int) gpu.Ptr {
@@ -123,10 +123,10 @@ func TestBadMemoryArguments(t *testing.T) {
 
 		wantInvalid(t, errorOf(d.Alloc(-1)), "Alloc", "-1 bytes")
 		wantInvalid(t, d.Free(p+8), "Free", "8 bytes past the start")
-		wantInvalid(t, d.Free(dead), "Free", fmt.Sprintf("%#x is not device memory", dead))
-		wantInvalid(t, d.Unshare(dead), "Unshare", "has been freed")
+		wantInvalid(t, d.Free(dead), "Free", fmt.Sprintf("no device memory is allocated at %#x", dead))
+		wantInvalid(t, d.Unshare(dead), "Unshare", "no device memory")
 		wantInvalid(t, gpu.Upload(d, p+8, make([]int64, 8)), "Upload", "64 bytes do not fit")
-		wantInvalid(t, gpu.Upload(d, 0, []byte{1}), "Upload", "0x0 is not device memory")
+		wantInvalid(t, gpu.Upload(d, 0, []byte{1}), "Upload", "allocated at 0x0")
 		wantInvalid(t, gpu.Upload(d, p, []*int{nil}), "Upload", "*int holds pointers")
 		wantInvalid(t, gpu.Download(d, make([]byte, 65), p), "Download", "65 bytes do not fit")
 		wantInvalid(t, gpu.Download(d, make([]nested, 1), p), "Download", "nested holds pointers")
@@ -134,8 +134,9 @@ func TestBadMemoryArguments(t *testing.T) {
 		wantInvalid(t, d.Copy(q, p, 65, 0), "Copy", fmt.Sprintf("do not fit at %#x", p))
 		wantInvalid(t, d.Copy(q, q+8, 9, 0), "Copy", "overlap")
 		wantInvalid(t, d.Fill(p, 0, -2, 0), "Fill", "-2 bytes")
-		wantInvalid(t, d.Fill(p+1, 0, math.MaxInt, 0), "Fill", "63 bytes from the end")
+		wantInvalid(t, d.Fill(p+1, 0, math.MaxInt, 0), "Fill", "ends after 63")
 		wantInvalid(t, d.DestroyStream(0), "DestroyStream", "stream 0")
+		wantInvalid(t, d.DestroyStream(gpu.Stream(cuda.LegacyStream)), "DestroyStream", "stream 1")
 	})
 }
 

@@ -23,8 +23,9 @@ type Dim struct{ X, Y, Z int }
 
 func (d Dim) filled() cuda.Dim { return cuda.Dim{X: d.X, Y: cmp.Or(d.Y, 1), Z: cmp.Or(d.Z, 1)} }
 
-// Launch queues the kernel on s. It refuses arguments that differ from the
-// kernel's parameters in number, in width, or in being integers or floats.
+// Launch queues the kernel on s, a stream of the device's primary context. It
+// refuses arguments that differ from the kernel's parameters in number, in
+// width, or in being integers or floats.
 func (k *Kernel) Launch(s Stream, grid, block Dim, args ...Arg) error {
 	if err := k.launch(cuda.Stream(s), grid.filled(), block.filled(), args); err != nil {
 		return fmt.Errorf("gpu.Launch: %s: %w", k.name, err)
@@ -44,10 +45,17 @@ func (k *Kernel) launch(s cuda.Stream, grid, block cuda.Dim, args []Arg) error {
 		return err
 	}
 	m := k.module
+	c, err := m.device.streamContext(s)
+	if err != nil {
+		return err
+	}
+	if c != m.device.context() {
+		return errs.Invalidf("the stream %#x belongs to another context than the kernel", s)
+	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if m.handle == 0 {
 		return errs.Invalidf("its module is closed")
 	}
-	return m.device.driver().Launch(m.device.context(), k.function, grid, block, s, params)
+	return m.device.driver().Launch(c, k.function, grid, block, s, params)
 }

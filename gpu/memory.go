@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
@@ -39,13 +38,19 @@ func (d *Device) Alloc(bytes int) (Ptr, error) {
 // Free releases the allocation that starts at p. No queued work or unfinished
 // request may still use it. Ranks that have it mapped close their mappings
 // first, so the memory really does go back to the device.
+//
+// It also takes memory from another context, from a pool or from
+// cuMemAllocManaged, but not what was mapped with cuMemMap.
 func (d *Device) Free(p Ptr) error {
 	if p == 0 {
 		return nil
 	}
-	a, err := d.lookup(p)
+	a, err := d.locate(p, 0)
 	if err != nil {
 		return named("Free", err)
+	}
+	if a.Reserved {
+		return named("Free", errs.Invalidf("%#x was mapped with cuMemMap, and only the code that mapped it can release it", p))
 	}
 	if a.Base != cuda.Ptr(p) {
 		return named("Free", errs.Invalidf("%#x is %d bytes past the start of its allocation", p, p-Ptr(a.Base)))
@@ -61,7 +66,7 @@ func (d *Device) Unshare(p Ptr) error {
 	if p == 0 {
 		return nil
 	}
-	a, err := d.lookup(p)
+	a, err := d.locate(p, 0)
 	if err != nil {
 		return named("Unshare", err)
 	}
@@ -76,25 +81,8 @@ func (d *Device) MemInfo() (free, total int64, err error) {
 	return free, total, named("MemInfo", err)
 }
 
-func (d *Device) lookup(p Ptr) (cuda.Allocation, error) {
-	a, ok, err := d.driver().Lookup(cuda.Ptr(p))
-	if err == nil && !ok {
-		err = errs.Invalidf("%#x is not device memory, or has been freed", p)
-	}
-	return a, err
+func (d *Device) locate(p Ptr, bytes int) (cuda.Allocation, error) {
+	return cuda.Locate(d.driver(), cuda.Ptr(p), bytes)
 }
 
-// lookupRange returns the allocation that holds all the bytes at p.
-func (d *Device) lookupRange(p Ptr, bytes int) (cuda.Allocation, error) {
-	if bytes < 0 {
-		return cuda.Allocation{}, errs.Invalidf("the size is %d bytes", bytes)
-	}
-	a, err := d.lookup(p)
-	if room := a.Size - int(cuda.Ptr(p)-a.Base); err == nil && bytes > room {
-		err = errs.Invalidf("%d bytes do not fit at %#x, which is %d bytes from the end of its allocation", bytes, p, room)
-	}
-	return a, err
-}
-
-// owner returns the context that a was made in, or d's for memory that has none.
-func (d *Device) owner(a cuda.Allocation) cuda.Context { return cmp.Or(a.Context, d.context()) }
+func (d *Device) owner(a cuda.Allocation) cuda.Context { return d.inner().Owner(a) }

@@ -40,6 +40,10 @@
   X(CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10) \
   X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)           \
   X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                 \
+  X(CU_POINTER_ATTRIBUTE_MAPPED, 13)                     \
+  X(CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17)             \
+  X(CU_POINTER_ATTRIBUTE_MAPPING_SIZE, 18)               \
+  X(CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19)          \
   X(CU_STREAM_NON_BLOCKING, 1)
 
 // X(name, suffix, parameters): cuda.h maps name to the symbol name##suffix.
@@ -65,6 +69,7 @@
   X(cuIpcCloseMemHandle, , (CUdeviceptr))                                                      \
   X(cuStreamCreate, , (CUstream *, unsigned))                                                  \
   X(cuStreamDestroy, _v2, (CUstream))                                                          \
+  X(cuStreamGetCtx, , (CUstream, CUcontext *))                                                 \
   X(cuStreamQuery, , (CUstream))                                                               \
   X(cuStreamSynchronize, , (CUstream))                                                         \
   X(cuStreamWaitEvent, , (CUstream, CUevent, unsigned))                                        \

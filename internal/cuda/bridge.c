@@ -86,6 +86,24 @@ mem_info_result gorun_cuda_mem_info(handle context) {
   return r;
 }
 
+// Memory that no context owns is from a pool, or else its range is a whole
+// reservation, of which only pieces may be mapped.
+static void look_up_piece(lookup_result *r, handle ptr) {
+  uint64_t pool = 0, mapped = 0, base = 0, size = 0;
+  CUpointer_attribute attributes[] = {
+      CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
+      CU_POINTER_ATTRIBUTE_MAPPED,
+      CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
+      CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+  };
+  void *values[LENGTH(attributes)] = {&pool, &mapped, &base, &size};
+  r->status = CALL(cuPointerGetAttributes, LENGTH(attributes), attributes, values, ptr);
+  if (pool) return;
+  r->reserved = true;
+  r->on_device = mapped;
+  r->backed_end = base + size;
+}
+
 lookup_result gorun_cuda_lookup(handle ptr) {
   lookup_result r = {0};
   // The header does not give the width of the flags. Zeroed words suit any.
@@ -106,6 +124,8 @@ lookup_result gorun_cuda_lookup(handle ptr) {
   r.status = CALL(cuPointerGetAttributes, LENGTH(attributes), attributes, values, ptr);
   r.on_device = memory_type == CU_MEMORYTYPE_DEVICE || managed;
   r.exportable = exportable;
+  r.backed_end = r.base + r.size;
+  if (r.on_device && !r.context) look_up_piece(&r, ptr);
   return r;
 }
 
@@ -148,6 +168,12 @@ handle_result gorun_cuda_new_stream(handle context) {
 
 status gorun_cuda_destroy_stream(handle context, handle stream) {
   return CALL_IN(context, cuStreamDestroy, (CUstream)stream);
+}
+
+handle_result gorun_cuda_stream_context(handle context, handle stream) {
+  CUcontext owner = NULL;
+  status s = CALL_IN(context, cuStreamGetCtx, (CUstream)stream, &owner);
+  return (handle_result){s, (handle)owner};
 }
 
 status gorun_cuda_query_stream(handle context, handle stream) {

@@ -29,11 +29,11 @@ typedef struct { status status; handle module; char log[4096]; } module_result;
 
 typedef struct {
   status status;
-  handle base, context;
+  handle base, backed_end, context;
   size_t size;
   uint64_t id;
   int ordinal;
-  bool on_device, exportable;
+  bool on_device, exportable, reserved;
 } lookup_result;
 
 // Returns NULL, or the loader's complaint, which the caller frees. No other
@@ -57,6 +57,7 @@ status gorun_cuda_close_memory(handle context, handle ptr);
 
 handle_result gorun_cuda_new_stream(handle context);
 status gorun_cuda_destroy_stream(handle context, handle stream);
+handle_result gorun_cuda_stream_context(handle context, handle stream);
 status gorun_cuda_query_stream(handle context, handle stream);
 status gorun_cuda_sync_stream(handle context, handle stream);
 handle_result gorun_cuda_new_event(handle context);

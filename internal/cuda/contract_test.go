@@ -16,7 +16,7 @@ import (
 
 // each holds the simulated driver and the real one to the same test.
 func each(t *testing.T, test func(*testing.T, fixture)) {
-	cudatest.Each(t, func(t *testing.T, d cuda.Driver) { test(t, open(t, d)) }, cudatest.DefineEcho)
+	cudatest.Each(t, func(t *testing.T, d cuda.Driver) { test(t, open(t, d)) }, cudatest.DefineEcho, cudatest.DefineDawdle)
 }
 
 func TestDevices(t *testing.T) {
@@ -116,6 +116,34 @@ func TestStreamRunsInOrder(t *testing.T) {
 	})
 }
 
+func TestWaitEvent(t *testing.T) {
+	each(t, func(t *testing.T, f fixture) {
+		other := f.inSecondContext()
+		for _, pair := range [][2]fixture{{f, f}, {f, other}, {other, f}} {
+			first, second := pair[0], pair[1]
+			p, out := first.upload([]byte{0}).Base, second.pinned(1)
+			early, late, idle := first.stream(), second.stream(), first.stream()
+			e, err := first.NewEvent(first.c)
+			must(t, err)
+			must(t, second.WaitEvent(second.c, late, e)) // never recorded, so it holds nothing back
+			must(t, second.SyncStream(second.c, late))
+
+			first.dawdle(early)
+			must(t, first.Fill(first.c, p, 7, 1, early))
+			must(t, first.RecordEvent(first.c, e, early))
+			must(t, second.WaitEvent(second.c, late, e))
+			// Neither of these changes what is waited for.
+			must(t, first.RecordEvent(first.c, e, idle))
+			must(t, first.DestroyEvent(first.c, e))
+			must(t, second.CopyToPinned(second.c, out, p, late))
+			must(t, second.SyncStream(second.c, late))
+			if out[0] != 7 {
+				t.Errorf("a stream of context %#x overtook one of %#x", second.c, first.c)
+			}
+		}
+	})
+}
+
 func TestUploadAndDownloadFollowTheLegacyStream(t *testing.T) {
 	each(t, func(t *testing.T, f fixture) {
 		p := f.upload(make([]byte, mib)).Base
@@ -176,12 +204,14 @@ func hotCalls(f fixture) map[string]func() error {
 	f.t.Cleanup(func() { must(f.t, f.SyncStream(f.c, s)) })
 	params, one := encode(f.t, cudatest.EchoParams{Out: uint64(p)}), cuda.Dim{X: 1, Y: 1, Z: 1}
 	return map[string]func() error{
-		"Lookup":      func() error { _, _, err := f.Lookup(p); return err },
-		"StreamIdle":  func() error { _, err := f.StreamIdle(f.c, s); return err },
-		"EventDone":   func() error { _, err := f.EventDone(f.c, e); return err },
-		"RecordEvent": func() error { return f.RecordEvent(f.c, e, s) },
-		"Copy":        func() error { return f.Copy(f.c, p, p+64, 64, s) },
-		"Launch":      func() error { return f.Launch(f.c, echo, one, one, s, params) },
+		"Lookup":        func() error { _, _, err := f.Lookup(p); return err },
+		"Locate":        func() error { _, err := cuda.Locate(f.Driver, p, 128); return err },
+		"StreamContext": func() error { _, err := f.StreamContext(f.c, s); return err },
+		"StreamIdle":    func() error { _, err := f.StreamIdle(f.c, s); return err },
+		"EventDone":     func() error { _, err := f.EventDone(f.c, e); return err },
+		"RecordEvent":   func() error { return f.RecordEvent(f.c, e, s) },
+		"Copy":          func() error { return f.Copy(f.c, p, p+64, 64, s) },
+		"Launch":        func() error { return f.Launch(f.c, echo, one, one, s, params) },
 	}
 }
 

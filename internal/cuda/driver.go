@@ -18,6 +18,14 @@ type (
 	Function uintptr
 )
 
+// The streams that every context has, besides 0.
+const (
+	// LegacyStream is another name for stream 0.
+	LegacyStream Stream = 1
+	// PerThreadStream names a different stream on each OS thread.
+	PerThreadStream Stream = 2
+)
+
 // UUID identifies a device across processes, which ordinals do not.
 type UUID [16]byte
 
@@ -38,6 +46,13 @@ type Allocation struct {
 	Ordinal    int
 	Context    Context // zero for pool and VMM memory, which no context owns
 	Exportable bool    // ExportMemory accepts it
+
+	// Reserved marks VMM memory, which Free does not take. Base and Size are then
+	// those of a reservation that may have holes; the other fields describe the
+	// piece that is mapped at the pointer.
+	Reserved bool
+	// BackedEnd is the end of that piece, or else of the allocation.
+	BackedEnd Ptr
 }
 
 // Driver is one process's view of the driver: the real one, or a simulated one
@@ -65,7 +80,7 @@ type Memory interface {
 	Free(c Context, p Ptr) error
 	MemInfo(c Context) (free, total int64, err error)
 	// Lookup needs no context. It reports false for anything but live device or
-	// managed memory.
+	// managed memory, and so for a hole in a reservation.
 	Lookup(p Ptr) (Allocation, bool, error)
 	// AllocPinned returns page-locked host memory, which the collector ignores.
 	AllocPinned(c Context, bytes int) ([]byte, error)
@@ -85,6 +100,9 @@ type Streams interface {
 	// NewStream makes a stream that is not ordered with the legacy stream.
 	NewStream(c Context) (Stream, error)
 	DestroyStream(c Context, s Stream) error
+	// StreamContext returns the context that s was made in, which is c for the
+	// legacy stream. Every other method needs the context of its stream.
+	StreamContext(c Context, s Stream) (Context, error)
 	StreamIdle(c Context, s Stream) (bool, error)
 	SyncStream(c Context, s Stream) error
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 )
 
 const mib = 1 << 20
@@ -110,4 +111,34 @@ func (f fixture) module(ptx string) cuda.Module {
 	must(f.t, err)
 	f.t.Cleanup(func() { must(f.t, f.UnloadModule(f.c, m)) })
 	return m
+}
+
+// dawdle holds s up.
+func (f fixture) dawdle(s cuda.Stream) {
+	f.t.Helper()
+	d, err := cudatest.NewDawdler(f.Driver, f.c)
+	must(f.t, err)
+	f.t.Cleanup(func() { must(f.t, d.Close()) })
+	must(f.t, d.Dawdle(s))
+}
+
+func (f fixture) device() *cuda.Device {
+	f.t.Helper()
+	d, err := cuda.Open(f.Driver, 0)
+	must(f.t, err)
+	return d
+}
+
+func (f fixture) foreign() cudatest.Foreign {
+	f.t.Helper()
+	foreign, err := cudatest.ForeignOf(f.Driver)
+	must(f.t, err)
+	return foreign
+}
+
+func (f fixture) inSecondContext() fixture {
+	f.t.Helper()
+	c, err := cudatest.SecondContext(f.device())
+	must(f.t, err)
+	return fixture{f.Driver, f.t, c}
 }

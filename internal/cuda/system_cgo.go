@@ -89,10 +89,12 @@ func (system) Lookup(p Ptr) (Allocation, bool, error) {
 	return Allocation{
 		Base:       Ptr(r.base),
 		Size:       int(r.size),
+		BackedEnd:  Ptr(r.backed_end),
 		ID:         BufferID(r.id),
 		Ordinal:    int(r.ordinal),
 		Context:    Context(r.context),
 		Exportable: bool(r.exportable),
+		Reserved:   bool(r.reserved),
 	}, true, nil
 }
 
@@ -127,6 +129,10 @@ func (system) NewStream(c Context) (Stream, error) {
 
 func (system) DestroyStream(c Context, s Stream) error {
 	return check(C.gorun_cuda_destroy_stream(C.handle(c), C.handle(s)))
+}
+
+func (system) StreamContext(c Context, s Stream) (Context, error) {
+	return checkHandle[Context](C.gorun_cuda_stream_context(C.handle(c), C.handle(s)))
 }
 
 func (system) StreamIdle(c Context, s Stream) (bool, error) {

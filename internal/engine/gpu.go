@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -82,34 +83,32 @@ func (g *GPU) admitDevice(b *Buffer) (fence, error) {
 			return fence{}, unusable(b, err)
 		}
 	}
+	c, err := streamContext(d, b)
+	if err != nil {
+		return fence{}, err
+	}
+	return newFence(d.Driver(), c, b.Stream)
+}
+
+// streamContext checks that b is on d, and returns the context of its stream.
+func streamContext(d *cuda.Device, b *Buffer) (cuda.Context, error) {
 	a, err := locate(d.Driver(), b)
 	if err == nil && a.Ordinal != d.Ordinal() {
 		err = fmt.Errorf("it is on GPU %d, and this rank uses GPU %d", a.Ordinal, d.Ordinal())
 	}
 	if err != nil {
-		return fence{}, unusable(b, err)
+		return 0, unusable(b, err)
 	}
-	if a.Context == 0 {
-		a.Context = d.Context()
-	}
-	return newFence(d.Driver(), a.Context, b.Stream)
+	return d.StreamContext(d.Owner(a), b.Stream)
 }
 
 func unusable(b *Buffer, why error) error {
+	if errors.Is(why, errs.ErrInvalid) {
+		return why
+	}
 	return errs.Invalidf("device buffer of %d bytes at %#x: %w", b.Len(), uintptr(b.Device()), why)
 }
 
 func locate(driver cuda.Driver, b *Buffer) (cuda.Allocation, error) {
-	p := cuda.Ptr(b.Device())
-	a, found, err := driver.Lookup(p)
-	if err != nil {
-		return a, err
-	}
-	if !found {
-		return a, fmt.Errorf("no device memory is allocated there")
-	}
-	if room := a.Size - int(p-a.Base); b.Len() > room {
-		return a, fmt.Errorf("its allocation ends after %d bytes", room)
-	}
-	return a, nil
+	return cuda.Locate(driver, cuda.Ptr(b.Device()), b.Len())
 }

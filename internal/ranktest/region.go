@@ -2,12 +2,15 @@ package ranktest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 	"github.com/gorun-hpc/gorun/internal/elem"
 )
 
@@ -19,7 +22,15 @@ const (
 	Heap   Memory = "heap"
 	Alloc  Memory = "alloc"
 	Device Memory = "device"
+
+	Pool         = Memory(cudatest.Pool)
+	VMM          = Memory(cudatest.VMM)
+	Managed      = Memory(cudatest.Managed)
+	OtherContext = Memory(cudatest.OtherContext)
 )
+
+// Foreign lists the kinds of device memory that only other libraries allocate.
+var Foreign = []Memory{Pool, VMM, Managed, OtherContext}
 
 // A Region is elements in some Memory, between guard bytes.
 type Region struct {
@@ -30,6 +41,7 @@ type Region struct {
 	host        []byte
 	device      *gpu.Device
 	base        gpu.Ptr
+	freeForeign func() error
 }
 
 const guardByte = 0xa5
@@ -48,11 +60,8 @@ func NewRegion(c *collective.Comm, memory Memory, t elem.Type, content []byte, a
 	case Alloc:
 		r.host, err = collective.Alloc[byte](c, len(whole))
 		copy(r.host, whole)
-	case Device:
-		if r.device, err = c.GPU(); err != nil {
-			return nil, err
-		}
-		if r.base, err = r.device.Alloc(len(whole)); err == nil {
+	default:
+		if err = r.allocOnDevice(len(whole)); err == nil {
 			err = gpu.Upload(r.device, r.base, whole)
 		}
 	}
@@ -63,6 +72,19 @@ func NewRegion(c *collective.Comm, memory Memory, t elem.Type, content []byte, a
 	return r, nil
 }
 
+func (r *Region) allocOnDevice(size int) (err error) {
+	if r.device, err = r.comm.GPU(); err != nil {
+		return err
+	}
+	if r.memory == Device {
+		r.base, err = r.device.Alloc(size)
+		return err
+	}
+	base, free, err := cudatest.Alloc((*cuda.Device)(r.device), cudatest.Kind(r.memory), size)
+	r.base, r.freeForeign = gpu.Ptr(base), free
+	return err
+}
+
 func (r *Region) guarded(content []byte) []byte {
 	guard := bytes.Repeat([]byte{guardByte}, r.front)
 	return slices.Concat(guard, content, guard)
@@ -71,7 +93,7 @@ func (r *Region) guarded(content []byte) []byte {
 // Write replaces what r holds, starting at the end, which a peer that is still
 // writing reaches last.
 func (r *Region) Write(content []byte) error {
-	if r.memory == Device {
+	if r.device != nil {
 		return gpu.Upload(r.device, r.base+gpu.Ptr(r.front), content)
 	}
 	const piece = 64 << 10
@@ -85,7 +107,7 @@ func (r *Region) Write(content []byte) error {
 // Check returns an error unless r holds want and its guards are whole.
 func (r *Region) Check(want []byte) error {
 	got, want := r.host, r.guarded(want)
-	if r.memory == Device {
+	if r.device != nil {
 		got = make([]byte, r.size+2*r.front)
 		if err := gpu.Download(r.device, got, r.base); err != nil {
 			return err
@@ -105,17 +127,19 @@ func (r *Region) Check(want []byte) error {
 // Free releases r.
 func (r *Region) Free() error {
 	switch r.memory {
+	case Heap:
+		return nil
 	case Alloc:
 		return collective.Free(r.comm, r.host)
 	case Device:
 		return r.device.Free(r.base)
 	default:
-		return nil
+		return errors.Join(r.device.Unshare(r.base), r.freeForeign())
 	}
 }
 
 func wholeBuffer[T collective.Element](r *Region) collective.Buffer {
-	if r.memory == Device {
+	if r.device != nil {
 		return collective.Device[T](r.base, elem.TypeOf[T]().Count(r.size+2*r.front))
 	}
 	return collective.Slice(elem.View[T](r.host))

@@ -320,6 +320,35 @@ func TestPooledMemoryHasNoHandle(t *testing.T) {
 	must(t, r.Free(r.c, p))
 }
 
+func TestPoolMemoryUsedAheadOfItsStreamIsAFault(t *testing.T) {
+	m := NewMachine(Options{})
+	r := start(t, m.NewProcess(), 0)
+	s := r.stream()
+	p, err := r.AllocAsync(r.c, 64, s)
+	must(t, err)
+	must(t, r.Upload(r.c, p, []byte{1}))
+	must(t, r.SyncStream(r.c, s))
+	must(t, r.Upload(r.c, p, []byte{2}))
+	if faults := m.Faults(); len(faults) != 1 || !strings.Contains(faults[0].Error(), "before their stream had allocated them") {
+		t.Errorf("got the faults %v, want one for the first upload", faults)
+	}
+}
+
+func TestOnlyMappedPiecesCostMemoryAndMayBeUsed(t *testing.T) {
+	m := NewMachine(Options{DeviceBytes: 2 * mib})
+	r := start(t, m.NewProcess(), 0)
+	p, err := r.Reserve(r.c, 4*mib)
+	must(t, err)
+	must(t, r.Map(r.c, p, 2*mib))
+	wantCode(t, r.Map(r.c, p+2*mib, 2*mib), cuda.ErrOutOfMemory)
+	wantCode(t, r.Fill(r.c, p+2*mib-1, 0, 2, 0), cuda.ErrInvalidValue)
+	if faults := m.Faults(); len(faults) != 1 {
+		t.Errorf("got the faults %v, want one for the fill", faults)
+	}
+	r.Exit()
+	start(t, m.NewProcess(), 0).alloc(2 * mib)
+}
+
 func TestPinnedLimit(t *testing.T) {
 	r := start(t, NewMachine(Options{PinnedBytes: 100}).NewProcess(), 0)
 	b := r.pin(60)

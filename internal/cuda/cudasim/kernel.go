@@ -36,14 +36,14 @@ func (m *Machine) Define(name string, twin func(*Launch) error) {
 }
 
 // Memory returns the bytes at ptr. They must lie in one pinned block, or in one
-// allocation or mapping of the launch's context: a kernel cannot follow a raw
-// pointer to another device.
+// allocation or mapping on the launch's device, in any context: a kernel cannot
+// follow a raw pointer to another device.
 func (l *Launch) Memory(ptr cuda.Ptr, bytes int) ([]byte, error) {
 	p := l.context.process
 	p.machine.mu.Lock()
 	defer p.machine.mu.Unlock()
 	r, memory, ok := p.resolve(span{ptr, bytes})
-	if !ok || r.kind != pinnedMemory && r.window.context != l.context {
+	if !ok || r.kind != pinnedMemory && r.window.context.device != l.context.device {
 		return nil, fmt.Errorf("%w: %d bytes at %#x are out of reach", cuda.ErrIllegalAddress, bytes, ptr)
 	}
 	return memory, nil

@@ -15,8 +15,7 @@ func (p *Process) Alloc(handle cuda.Context, bytes int) (cuda.Ptr, error) {
 	})
 }
 
-// AllocPooled allocates as cuMemAllocAsync does: the memory belongs to no
-// context and cannot be exported. Free releases it.
+// AllocPooled is AllocAsync on a stream that is already there.
 func (p *Process) AllocPooled(handle cuda.Context, bytes int) (cuda.Ptr, error) {
 	return query(p, "cuMemAllocAsync", handle, func(c *context) (cuda.Ptr, error) {
 		return c.allocate(bytes, pooledMemory)
@@ -69,7 +68,7 @@ func (p *Process) Free(handle cuda.Context, base cuda.Ptr) error {
 			return nil
 		}
 		r, ok := p.regionAt(base)
-		if !ok || r.kind != plainMemory && r.kind != pooledMemory {
+		if !ok || r.kind != plainMemory && r.kind != pooledMemory && r.kind != managedMemory {
 			return cuda.ErrInvalidValue
 		}
 		if e := r.window.block.exports[r.span]; e != nil && e.importers > 0 {
@@ -102,9 +101,17 @@ func (p *Process) Lookup(ptr cuda.Ptr) (cuda.Allocation, bool, error) {
 		return cuda.Allocation{}, false, nil
 	}
 	c := r.window.context
-	a := cuda.Allocation{Base: r.base, Size: r.size, ID: r.id, Ordinal: c.ordinal, Exportable: r.kind == plainMemory}
-	if r.kind != pooledMemory {
-		a.Context = c.handle
+	a := cuda.Allocation{Base: r.base, Size: r.size, BackedEnd: r.end(), ID: r.id, Ordinal: c.ordinal}
+	switch r.kind {
+	case pooledMemory:
+	case reservedMemory:
+		at, ok := r.pieces.containing(ptr)
+		if !ok {
+			return cuda.Allocation{}, false, nil
+		}
+		a.Reserved, a.BackedEnd, a.ID, a.Ordinal = true, at.end(), at.id, at.context.ordinal
+	default:
+		a.Context, a.Exportable = c.handle, r.kind == plainMemory
 	}
 	return a, true, nil
 }

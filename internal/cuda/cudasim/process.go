@@ -27,6 +27,7 @@ type context struct {
 	handle  cuda.Context
 	device  *device
 	ordinal int
+	primary bool
 	streams map[cuda.Stream]*stream
 	events  map[cuda.Event]mark
 	modules map[cuda.Module]module
@@ -76,7 +77,7 @@ func (p *Process) Contexts() []int {
 		indices = append(indices, c.device.index)
 	}
 	slices.Sort(indices)
-	return indices
+	return slices.Compact(indices)
 }
 
 // Resources counts what a process holds.
@@ -97,7 +98,7 @@ func (p *Process) Live() Resources {
 	}
 	for _, r := range p.regions {
 		switch r.kind {
-		case plainMemory, pooledMemory:
+		case plainMemory, pooledMemory, managedMemory, reservedMemory:
 			live.Allocations++
 		case importedMemory:
 			live.Mappings++
@@ -127,14 +128,20 @@ func (p *Process) RetainPrimary(ordinal int) (cuda.Context, error) {
 	p.machine.mu.Lock()
 	defer p.machine.mu.Unlock()
 	for _, c := range p.contexts {
-		if c.device == d {
+		if c.device == d && c.primary {
 			return c.handle, nil
 		}
 	}
+	c := p.newContext(ordinal)
+	c.primary = true
+	return c.handle, nil
+}
+
+func (p *Process) newContext(ordinal int) *context {
 	c := &context{
 		process: p,
 		handle:  cuda.Context(p.machine.newHandle()),
-		device:  d,
+		device:  p.visible[ordinal],
 		ordinal: ordinal,
 		streams: map[cuda.Stream]*stream{0: {process: p}},
 		events:  make(map[cuda.Event]mark),
@@ -142,7 +149,7 @@ func (p *Process) RetainPrimary(ordinal int) (cuda.Context, error) {
 		kernels: make(map[cuda.Function]*kernel),
 	}
 	p.contexts[c.handle] = c
-	return c.handle, nil
+	return c
 }
 
 func (p *Process) device(ordinal int) (*device, error) {

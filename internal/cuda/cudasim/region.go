@@ -37,12 +37,14 @@ type memoryKind int
 const (
 	plainMemory memoryKind = iota
 	pooledMemory
+	managedMemory
+	reservedMemory
 	importedMemory
 	pinnedMemory
 )
 
-// region is a range that a process may address: an allocation, an open mapping
-// or a pinned block.
+// region is a range that a process may address: an allocation, a reservation,
+// an open mapping or a pinned block.
 type region struct {
 	span
 	kind   memoryKind
@@ -54,6 +56,9 @@ type region struct {
 
 	origin *export // importedMemory
 	opens  int     // importedMemory
+
+	allocated mark          // pooledMemory: it may be used from here on
+	pieces    spans[*piece] // reservedMemory
 }
 
 func (r *region) bytes() []byte {
@@ -90,9 +95,13 @@ func (c *context) show(b *block) *window {
 	return w
 }
 
-func (p *Process) add(r *region) {
+func (p *Process) newID() cuda.BufferID {
 	p.lastID++
-	r.id = p.lastID
+	return p.lastID
+}
+
+func (p *Process) add(r *region) {
+	r.id = p.newID()
 	p.regions.insert(r)
 	if r.kind == pinnedMemory {
 		p.pinned += int64(r.size)
@@ -106,6 +115,12 @@ func (p *Process) remove(r *region) {
 	switch r.kind {
 	case pinnedMemory:
 		p.pinned -= int64(r.size)
+		return
+	case reservedMemory:
+		p.windows.remove(r.window)
+		for _, mapped := range r.pieces {
+			mapped.giveBack()
+		}
 		return
 	case importedMemory:
 		r.origin.importers--
@@ -139,10 +154,10 @@ func (p *Process) regionAt(base cuda.Ptr) (*region, bool) {
 	return r, ok && r.base == base
 }
 
-// resolve returns the bytes of s, if they all lie in one region.
+// resolve returns the bytes of s, if they all lie in one region and are mapped.
 func (p *Process) resolve(s span) (*region, []byte, bool) {
 	r, ok := p.regions.containing(s.base)
-	if !ok || s.size < 0 || s.size > int(r.end()-s.base) {
+	if !ok || s.size < 0 || s.size > int(r.end()-s.base) || r.kind == reservedMemory && !r.pieces.cover(s) {
 		return nil, nil, false
 	}
 	return r, r.bytes()[s.base-r.base:][:s.size:s.size], true

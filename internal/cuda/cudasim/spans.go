@@ -32,6 +32,18 @@ func (s spans[T]) containing(p cuda.Ptr) (item T, ok bool) {
 	return item, false
 }
 
+// cover reports whether the ranges leave no gap in want.
+func (s spans[T]) cover(want span) bool {
+	for p := want.base; p < want.end(); {
+		item, ok := s.containing(p)
+		if !ok {
+			return false
+		}
+		p = item.bounds().end()
+	}
+	return true
+}
+
 func (s *spans[T]) insert(item T) { *s = slices.Insert(*s, s.from(item.bounds().base), item) }
 
 func (s *spans[T]) remove(item T) {

@@ -38,12 +38,14 @@ func (s *stream) enqueue(w work) mark {
 	return s.tail()
 }
 
+func (m mark) reached() bool { return m.stream == nil || m.stream.finished >= m.items }
+
 // request starts the work before m, and reports whether it had already finished.
 func (m mark) request() bool {
-	s := m.stream
-	if s == nil || s.finished >= m.items {
+	if m.reached() {
 		return true
 	}
+	s := m.stream
 	s.wanted = max(s.wanted, m.items)
 	if !s.running {
 		s.running = true
@@ -68,6 +70,7 @@ func (s *stream) drain() {
 	defer m.mu.Unlock()
 	for s.finished < s.wanted {
 		w := s.queue[0]
+		w.checkAllocated(m)
 		if p.failure == nil && w.run != nil {
 			m.mu.Unlock()
 			err := w.run()
@@ -86,6 +89,14 @@ func (s *stream) drain() {
 	}
 	s.running = false
 	p.running--
+}
+
+func (w work) checkAllocated(m *Machine) {
+	for _, r := range w.uses {
+		if !r.allocated.reached() {
+			_ = m.fault("%d bytes at %#x were used before their stream had allocated them", r.size, r.base)
+		}
+	}
 }
 
 func (p *Process) crash(cause error) {
@@ -111,9 +122,16 @@ func (p *Process) poll(name string, handle cuda.Context, place func(*context) (m
 	return reached, err
 }
 
+func (c *context) stream(handle cuda.Stream) (*stream, error) {
+	if handle == cuda.LegacyStream {
+		handle = 0
+	}
+	return find(c, c.streams, handle)
+}
+
 // tail returns the end of the work now queued on a stream.
 func (c *context) tail(handle cuda.Stream) (mark, error) {
-	s, err := find(c, c.streams, handle)
+	s, err := c.stream(handle)
 	if err != nil {
 		return mark{}, err
 	}
@@ -121,7 +139,7 @@ func (c *context) tail(handle cuda.Stream) (mark, error) {
 }
 
 func (c *context) enqueue(handle cuda.Stream, w work) (mark, error) {
-	s, err := find(c, c.streams, handle)
+	s, err := c.stream(handle)
 	if err != nil {
 		return mark{}, err
 	}
@@ -140,13 +158,26 @@ func (p *Process) NewStream(handle cuda.Context) (cuda.Stream, error) {
 // DestroyStream implements cuda.Streams. Work already queued still runs.
 func (p *Process) DestroyStream(handle cuda.Context, s cuda.Stream) error {
 	return p.call("cuStreamDestroy", handle, func(c *context) error {
-		if s == 0 {
+		if s == 0 || s == cuda.LegacyStream {
 			return cuda.ErrInvalidHandle
 		}
 		end, err := c.tail(s)
 		end.request()
 		delete(c.streams, s)
 		return err
+	})
+}
+
+// StreamContext implements cuda.Streams.
+func (p *Process) StreamContext(handle cuda.Context, s cuda.Stream) (cuda.Context, error) {
+	return query(p, "cuStreamGetCtx", handle, func(c *context) (cuda.Context, error) {
+		for _, other := range p.contexts {
+			if s != 0 && other.streams[s] != nil {
+				return other.handle, nil
+			}
+		}
+		_, err := c.stream(s)
+		return handle, err
 	})
 }
 

@@ -1,0 +1,186 @@
+package nccl
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/nccl"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+// locate exchanges the UUIDs of the members' GPUs.
+func locate(c *collective) (task transport.Task) {
+	uuid := c.transport.device.UUID()
+	task, c.ballots = exchange(c.call, uuid[:])
+	return task
+}
+
+// compare declines for good if two of them are the same.
+func compare(c *collective) transport.Task {
+	users := map[cuda.UUID]int{}
+	for ballot := range slices.Chunk(c.ballots, len(cuda.UUID{})) {
+		id, rank := cuda.UUID(ballot), len(users)
+		if first, shared := users[id]; shared {
+			c.decline(lasting, fmt.Sprintf("ranks %d and %d share GPU-%x-%x-%x-%x-%x, and NCCL needs a GPU for each rank",
+				first, rank, id[:4], id[4:6], id[6:8], id[8:10], id[10:]))
+			return nil
+		}
+		users[id] = rank
+	}
+	c.group.apart = true
+	return nil
+}
+
+// enter takes the slot, or objects.
+func enter(c *collective) transport.Task {
+	t, call, comm := c.transport, c.call, c.group.communicator
+	switch {
+	case t.options.Communicators <= 0:
+		c.mine = objection{weight: lasting, reason: "--nccl-comms is 0"}
+	case comm != nil && comm.failure() != nil:
+		c.objectTo(comm.failure())
+	case call.Kind == transport.Alltoall && call.Send == call.Recv:
+		c.mine = objection{weight: passing, reason: "NCCL has no Alltoall in place"}
+	case comm == nil && t.registry.full():
+		c.mine = objection{weight: passing, reason: fmt.Sprintf(
+			"the limit of %d NCCL communicators is reached: close a Comm, or raise --nccl-comms", t.options.Communicators)}
+	case t.slot != nil:
+		c.mine = objection{weight: passing, reason: "NCCL is busy with a collective of another Comm"}
+	default:
+		t.slot = c
+	}
+	return nil
+}
+
+// objectTo takes the cause of the communicator's end.
+func (c *collective) objectTo(failure error) {
+	c.mine = objection{weight: lasting, reason: failure.Error()}
+	if errors.Is(failure, errTold) {
+		c.mine.weight = hearsay
+	}
+}
+
+// agree votes. After the first vote every member is in the call and has its slot;
+// after the last, no kernel needs this rank any more.
+func agree(c *collective) transport.Task {
+	c.vote.begin(c.call, c.mine)
+	return &c.vote
+}
+
+// load opens the library.
+func load(c *collective) transport.Task {
+	c.group.communicator = newCommunicator(c.transport, c.call.Group)
+	return c.delegate(c.group.communicator.load)
+}
+
+// name has member 0 make an ID. That waits until all have the library, since an
+// ID keeps a thread and a socket until all have used it.
+func name(c *collective) transport.Task { return c.delegate(c.group.communicator.name) }
+
+// introduce exchanges that ID, and the serials of the members' ends.
+func introduce(c *collective) (task transport.Task) {
+	comm := c.group.communicator
+	task, c.ballots = exchange(c.call, binary.LittleEndian.AppendUint64(comm.id[:], uint64(comm.serial)))
+	return task
+}
+
+// join has NCCL make the communicator.
+func join(c *collective) transport.Task {
+	comm, ballots := c.group.communicator, c.ballots
+	size := len(ballots) / c.call.Group.Size()
+	return c.delegate(func() error {
+		comm.id = nccl.ID(ballots)
+		for ballot := range slices.Chunk(ballots, size) {
+			comm.serials = append(comm.serials, serial(binary.LittleEndian.Uint64(ballot[len(comm.id):])))
+		}
+		return comm.join()
+	})
+}
+
+// launch queues the kernel.
+func launch(c *collective) transport.Task {
+	comm := c.group.communicator
+	after, list := c.call.After, operations(c.call, comm.library.Version())
+	c.call.Group.Expose() // between ranks of one process, NCCL writes straight to a peer's buffer
+	c.launched = true
+	return c.delegate(func() error { return comm.launch(after, list) })
+}
+
+// await waits for the kernel.
+func await(c *collective) transport.Task {
+	if c.mine.weight != none {
+		return nil
+	}
+	c.queued = true
+	return (*flight)(c)
+}
+
+// outlive waits until the dropped communicator is gone.
+func outlive(c *collective) transport.Task { return (*departure)(c.group.communicator) }
+
+// drain waits for the stream. Among ranks of one process, only the last to abort
+// waits for the kernels.
+func drain(c *collective) transport.Task { return (*drainage)(c.transport) }
+
+// sound reports whether the communicator still works, and objects if not. It
+// drops the communicator of a group that has been given up.
+func (c *collective) sound() bool {
+	comm := c.group.communicator
+	if err := c.call.Group.Err(); err != nil {
+		comm.drop(err)
+	}
+	failure := comm.failure()
+	if failure != nil {
+		c.objectTo(failure)
+	}
+	return failure == nil
+}
+
+// An errand is the task of waiting for the communicator's goroutine.
+type errand collective
+
+func (c *collective) delegate(f func() error) transport.Task {
+	c.group.communicator.start(f)
+	return (*errand)(c)
+}
+
+func (e *errand) Poll() (transport.State, error) {
+	comm := e.group.communicator
+	switch {
+	case !(*collective)(e).sound():
+		return (*departure)(comm).Poll() // until then the errand may use the call's events
+	case comm.busy.Load():
+		return transport.Waiting, nil
+	default:
+		return transport.Done, nil
+	}
+}
+
+// A flight is the task of waiting for a kernel.
+type flight collective
+
+func (f *flight) Poll() (transport.State, error) {
+	t := f.transport
+	done, err := t.device.Driver().EventDone(t.device.Context(), t.event)
+	if err != nil {
+		f.group.communicator.drop(err)
+	}
+	// In this order, since a kernel also ends when it is aborted.
+	if (*collective)(f).sound() && !done {
+		return transport.Busy, nil
+	}
+	return transport.Done, nil
+}
+
+// A drainage is the task of waiting until the stream is idle, or broken.
+type drainage Transport
+
+func (d *drainage) Poll() (transport.State, error) {
+	if idle, err := d.device.Driver().StreamIdle(d.device.Context(), d.stream); !idle && err == nil {
+		return transport.Busy, nil
+	}
+	return transport.Done, nil
+}

@@ -6,7 +6,7 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// arguments are those of a collective, less the buffers that this rank ignores.
+// arguments are those of a collective.
 type arguments struct {
 	kind       transport.Kind
 	send, recv Buffer
@@ -14,10 +14,18 @@ type arguments struct {
 	root       int
 }
 
-// check returns the shape of the call, unless its arguments do not fit each other.
+// check drops the buffers that this rank ignores, and returns the shape of the
+// call, unless its arguments do not fit each other.
 func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 	if a.root < 0 || a.root >= size {
 		return shape, errs.Invalidf("root %s is not in 0 to %d", spell(a.root), size-1)
+	}
+	switch isRoot := rank == a.root; {
+	case !a.kind.Rooted():
+	case a.kind == transport.Broadcast && isRoot, !isRoot && (a.kind == transport.Reduce || a.kind == transport.Gather):
+		a.recv = Buffer{}
+	case !isRoot:
+		a.send = Buffer{}
 	}
 	if a.send.err != nil {
 		return shape, a.send.err
@@ -26,9 +34,9 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 		return shape, a.recv.err
 	}
 
-	// block is the buffer that is one block long on every rank.
+	// block is the buffer that is one block long on every rank, if there is one.
 	block, other := &a.send, &a.recv
-	if a.kind == transport.Scatter || a.kind == transport.Broadcast && rank != a.root {
+	if a.kind.Scatters() && !a.kind.Gathers() || a.kind == transport.Broadcast && rank != a.root {
 		block, other = other, block
 	}
 	shape = transport.Shape{
@@ -45,10 +53,16 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 		shape.Type = elem.None // Buffer{} is as good as any empty buffer
 	}
 	switch {
-	case a.kind == transport.Allreduce, a.kind == transport.Reduce && rank == a.root:
+	case a.kind == transport.Barrier, a.kind == transport.Broadcast, a.kind.Rooted() && rank != a.root:
+	case a.kind == transport.Alltoall && shape.Count%size != 0:
+		err = errs.Invalidf("send has %d elements, which do not make %d equal blocks", shape.Count, size)
+	case a.kind == transport.Alltoall:
+		shape.Count /= size
 		err = a.checkPair(block, other, 1, 0)
-	case (a.kind == transport.Scatter || a.kind == transport.Gather) && rank == a.root:
+	case a.kind.Scatters() || a.kind.Gathers():
 		err = a.checkPair(block, other, size, rank)
+	default:
+		err = a.checkPair(block, other, 1, 0)
 	}
 	return shape, err
 }
@@ -78,9 +92,9 @@ func (a *arguments) checkPair(block, whole *Buffer, blocks, own int) error {
 
 func (a *arguments) lengthError(block *Buffer, blocks int) error {
 	switch {
-	case a.kind.Reduces():
+	case a.kind.Scatters() == a.kind.Gathers():
 		return errs.Invalidf("recv has %d elements, and send has %d", a.recv.Len(), a.send.Len())
-	case a.kind == transport.Scatter:
+	case a.kind.Scatters():
 		return errs.Invalidf("send has %d elements, and not %d for each of %d ranks", a.send.Len(), block.Len(), blocks)
 	default:
 		return errs.Invalidf("recv has %d elements, and not %d for each of %d ranks", a.recv.Len(), block.Len(), blocks)

@@ -19,21 +19,12 @@ func (c *Comm) Barrier(ctx context.Context) error {
 
 // Broadcast copies root's b to b on every other rank.
 func (c *Comm) Broadcast(ctx context.Context, b Buffer, root int) error {
-	a := arguments{kind: transport.Broadcast, root: root}
-	if c.Rank() == root {
-		a.send = b
-	} else {
-		a.recv = b
-	}
-	return c.collective(ctx, &a)
+	return c.collective(ctx, &arguments{kind: transport.Broadcast, send: b, recv: b, root: root})
 }
 
 // Reduce combines every rank's send, element by element, into root's recv, which
 // has the same length and may be send itself. Other ranks' recv is ignored.
 func (c *Comm) Reduce(ctx context.Context, send, recv Buffer, op Op, root int) error {
-	if c.Rank() != root {
-		recv = Buffer{}
-	}
 	return c.collective(ctx, &arguments{kind: transport.Reduce, send: send, recv: recv, op: op.builtin, root: root})
 }
 
@@ -52,19 +43,30 @@ func AllreduceValue[T Element](ctx context.Context, c *Comm, v T, op Op) (T, err
 // Scatter cuts root's send into Size() equal blocks, and copies block i to recv
 // on rank i. Root's recv may be its own block of send. Other ranks' send is ignored.
 func (c *Comm) Scatter(ctx context.Context, send, recv Buffer, root int) error {
-	if c.Rank() != root {
-		send = Buffer{}
-	}
 	return c.collective(ctx, &arguments{kind: transport.Scatter, send: send, recv: recv, root: root})
 }
 
 // Gather copies send on rank i to block i of root's recv, which is Size() times
 // as long. Root's send may be its own block of recv. Other ranks' recv is ignored.
 func (c *Comm) Gather(ctx context.Context, send, recv Buffer, root int) error {
-	if c.Rank() != root {
-		recv = Buffer{}
-	}
 	return c.collective(ctx, &arguments{kind: transport.Gather, send: send, recv: recv, root: root})
+}
+
+// Allgather is Gather into every rank's recv.
+func (c *Comm) Allgather(ctx context.Context, send, recv Buffer) error {
+	return c.collective(ctx, &arguments{kind: transport.Allgather, send: send, recv: recv})
+}
+
+// ReduceScatter cuts every rank's send into Size() equal blocks, and combines
+// their blocks i into recv on rank i. A rank's recv may be its own block of send.
+func (c *Comm) ReduceScatter(ctx context.Context, send, recv Buffer, op Op) error {
+	return c.collective(ctx, &arguments{kind: transport.ReduceScatter, send: send, recv: recv, op: op.builtin})
+}
+
+// Alltoall cuts send and recv into Size() equal blocks, and copies block j of send
+// on rank i to block i of recv on rank j. A rank's recv may be its send.
+func (c *Comm) Alltoall(ctx context.Context, send, recv Buffer) error {
+	return c.collective(ctx, &arguments{kind: transport.Alltoall, send: send, recv: recv})
 }
 
 func (c *Comm) collective(ctx context.Context, a *arguments) error {

@@ -53,6 +53,8 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 		// they are waiting for.
 		if err = fn(ctx, c); err == nil {
 			err = c.Close()
+		} else {
+			c.printStats()
 		}
 		if err != nil {
 			err = fmt.Errorf("rank %d: %w", c.Rank(), err)
@@ -67,11 +69,19 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 
 // join makes a rank's Comm. It calls leave if that fails, and else after Close.
 func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) (*Comm, error) {
-	c := &Comm{size: job.Size(), job: job, afterClose: leave}
+	c := &Comm{endpoint: &endpoint{printsStats: s.Stats}, size: job.Size(), localRank: job.LocalRank(), localSize: job.LocalSize()}
+	c.release = func() error {
+		defer leave()
+		c.printStats()
+		return c.engine.Close()
+	}
 	c.gpu = &engine.GPU{
 		Load:      func() (cuda.Driver, error) { return s.Driver(job.Rank()) },
 		Ordinals:  s.GPUs,
 		LocalRank: job.LocalRank(),
+	}
+	if s.GPUCollectives != Auto {
+		c.gpu.Offload = string(s.GPUCollectives)
 	}
 	err := agree(ctx, job, s)
 	if err == nil {
@@ -87,7 +97,8 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 
 // agree checks that all ranks will make the same list of transports.
 func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
-	mine := fmt.Sprintf("GPU mode %s and %d added transports", s.GPUMode, len(s.Transports))
+	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, GPU per rank %t and %d added transports",
+		s.GPUMode, s.GPUCollectives, s.GPUPerRank, len(s.Transports))
 	all, err := job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {

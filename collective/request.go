@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/engine"
 )
 
@@ -19,16 +21,36 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	if r == nil {
 		return Status{}, nil
 	}
-	request := (*engine.Request)(r)
-	status, err := request.Wait(ctx)
-	if err != nil {
-		if receives, peer, tag, started := request.Operation(); started && receives {
-			err = messageFailed("Irecv from", peer, tag, err)
-		} else if started {
-			err = messageFailed("Isend to", peer, tag, err)
-		}
+	status, err := (*engine.Request)(r).Wait(ctx)
+	return Status(status), r.failed(err)
+}
+
+// WaitOn makes the work that is queued on s from now on follow the operation. It
+// blocks only until that order can be expressed with an event: on NCCL until every
+// rank has called the collective, on a rank that does the copying until the copy
+// is queued, and else until the operation is over.
+//
+// Wait is still due before the buffer is freed or used elsewhere than on s, and
+// reports what goes wrong later. If ctx ends, the operation goes on.
+func (r *Request) WaitOn(ctx context.Context, s gpu.Stream) error {
+	if r == nil {
+		return nil
 	}
-	return Status(status), err
+	return r.failed((*engine.Request)(r).WaitOn(ctx, cuda.Stream(s)))
+}
+
+// failed names the call that started r.
+func (r *Request) failed(err error) error {
+	switch op, started := (*engine.Request)(r).Operation(); {
+	case err == nil || !started:
+		return err
+	case op.Collective:
+		return failed(nonblocking(op.Kind), err)
+	case op.Receives:
+		return messageFailed("Irecv from", op.Rank, op.Tag, err)
+	default:
+		return messageFailed("Isend to", op.Rank, op.Tag, err)
+	}
 }
 
 // refusalGrace is how long Waitall gives the requests beside one that was refused.
@@ -41,7 +63,7 @@ var errBesideRefusal = errors.New("another request of this Waitall was refused")
 //
 // If a request was refused for its arguments, the peers' may have been too, and
 // the messages that the others wait for may never come. So that the error is
-// seen, those still unmatched after two seconds are then cancelled.
+// seen, those still unmatched after two seconds are then cancelled, collectives too.
 func Waitall(ctx context.Context, reqs ...*Request) error {
 	if slices.ContainsFunc(reqs, func(r *Request) bool { return r != nil && (*engine.Request)(r).Refused() }) {
 		var cancel context.CancelFunc

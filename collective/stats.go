@@ -17,6 +17,8 @@ type Stats struct {
 	IPCCache ipccache.Stats
 	// Pinned describes the host memory that staging has pinned.
 	Pinned host.PinnedStats
+	// Comms counts those from Dup and Split on which Close has not been called.
+	Comms int
 }
 
 // Traffic counts the bytes that one transport has carried to or from a rank.
@@ -26,9 +28,9 @@ type Traffic struct {
 	Collective     int64 // in collectives, counting what one rank gives or gets in each
 }
 
-// Stats returns this rank's counters. It may be called after Close.
+// Stats returns this rank's counters, which cover all its Comms. It may be called after Close.
 func (c *Comm) Stats() Stats {
-	stats := Stats{Transports: map[string]Traffic{}}
+	stats := Stats{Transports: map[string]Traffic{}, Comms: c.derived.unclosed()}
 	c.engine.Visit(func(t transport.Transport, traffic engine.Traffic) {
 		// An added transport may have a built-in one's name, and is then the one in use.
 		if _, seen := stats.Transports[t.Name()]; seen {

@@ -41,10 +41,14 @@ const (
 	Allgather
 	ReduceScatter
 	Alltoall
+	// Dup and Split occur only in a Signature.
+	Dup
+	Split
 )
 
 var kindNames = [...]string{
 	"Barrier", "Broadcast", "Reduce", "Allreduce", "Scatter", "Gather", "Allgather", "ReduceScatter", "Alltoall",
+	"Dup", "Split",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -83,7 +87,7 @@ func (s Shape) String() string {
 	if s.Count == Refused {
 		return fmt.Sprintf("%v with invalid arguments", s.Kind)
 	}
-	if s.Kind == Barrier {
+	if s.Kind == Barrier || s.Kind == Dup || s.Kind == Split {
 		return s.Kind.String()
 	}
 	args := fmt.Sprintf("%d %v", s.Count, s.Type)

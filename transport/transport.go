@@ -69,6 +69,13 @@ type Task interface {
 	Poll() (State, error)
 }
 
+// Ended returns a Task that is over before it starts, with err.
+func Ended(err error) Task { return ended{err} }
+
+type ended struct{ err error }
+
+func (e ended) Poll() (State, error) { return Done, e.err }
+
 // State says how a poll went, and so how the engine may wait. Of two States,
 // the greater asks for more attention.
 type State uint8

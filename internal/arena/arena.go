@@ -110,9 +110,8 @@ func Free(address elem.Address) error {
 	if !found {
 		return errs.Invalidf("no live allocation from Alloc starts at %#x", uintptr(address))
 	}
-	const punch = unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE
-	if err := unix.Fallocate(int(file.Fd()), punch, int64(offset), int64(used[i].size)); err != nil {
-		return fmt.Errorf("releasing shared memory: %w", err)
+	if err := shmfile.Zero(file, offset, used[i].size); err != nil {
+		return err
 	}
 	used = slices.Delete(used, i, i+1)
 	return nil

@@ -27,6 +27,8 @@ type carrier struct {
 	offload   transport.Offload
 	stager    transport.Stager
 	listener  transport.Listener
+	keeper    transport.Keeper
+	follows   bool // it is a transport.Follower
 	traffic   Traffic
 }
 
@@ -66,6 +68,8 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 		e.stager = c
 	}
 	c.listener, _ = t.(transport.Listener)
+	c.keeper, _ = t.(transport.Keeper)
+	_, c.follows = t.(transport.Follower)
 	if l, ok := t.(transport.Link); ok {
 		limits := l.Limits()
 		if limits.Payload < transport.MinPayload || limits.Payload > transport.MaxPayload ||

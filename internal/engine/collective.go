@@ -13,39 +13,64 @@ import (
 // A run is a collective on its way through the offloads. It is a transport.Task.
 type run struct {
 	node[run]
-	group   *Group
-	request *Request // nil in a nested call
-	call    transport.Call
-	fences  [2]fence
-	offload int // the index of the one that has the call, or gets it next
-	task    transport.Task
-	err     error // held back until the peers have let go of the buffers
+	group    *Group
+	request  *Request // nil in a nested call
+	call     transport.Call
+	fences   [2]fence
+	offload  int // the index of the one that has the call, or gets it next
+	task     transport.Task
+	declined error // why the last one did
+	refusal  error // the result of a call that has become a barrier
+	err      error // held back until the peers have let go of the buffers
 }
 
 // Collective runs a collective whose arguments fit the rules of transport.Call.
 func (g *Group) Collective(ctx context.Context, shape transport.Shape, send, recv *Buffer) error {
-	e := g.engine
-	var fences [2]fence
-	if shape.Device {
-		var sendErr, recvErr error
-		fences[0], sendErr = e.gpu.admit(send)
-		fences[1], recvErr = e.gpu.admit(recv)
-		if sendErr != nil || recvErr != nil {
-			fences[0].release()
-			fences[1].release()
-			g.Refuse(shape.Kind)
-			return cmp.Or(sendErr, recvErr)
-		}
+	fences, err := g.admit(&shape, send, recv)
+	if err != nil {
+		return err
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	g.engine.mu.Lock()
+	defer g.engine.mu.Unlock()
+	return g.collect(ctx, &transport.Call{Shape: shape, Signature: shape, Send: send.Buffer, Recv: recv.Buffer}, fences)
+}
+
+// Icollective starts a Collective. It returns an error only if a buffer is unusable.
+func (g *Group) Icollective(shape transport.Shape, send, recv *Buffer) (*Request, error) {
+	fences, err := g.admit(&shape, send, recv)
+	if err != nil {
+		return nil, err
+	}
+	r := new(Request)
+	g.engine.mu.Lock()
+	defer g.engine.mu.Unlock()
+	g.startRun(r, &transport.Call{Shape: shape, Signature: shape, Send: send.Buffer, Recv: recv.Buffer}, fences)
+	g.engine.leave()
+	return r, nil
+}
+
+// admit returns the fences of a collective's buffers, or refuses it. It runs without the lock.
+func (g *Group) admit(shape *transport.Shape, send, recv *Buffer) (fences [2]fence, err error) {
+	if !shape.Device {
+		return fences, nil
+	}
+	if fences[0], err = g.engine.gpu.admit(send); err == nil {
+		fences[1], err = g.engine.gpu.admit(recv)
+	}
+	if err != nil {
+		fences[0].release()
+		g.Refuse(shape.Kind)
+	}
+	return fences, err
+}
+
+func (g *Group) collect(ctx context.Context, call *transport.Call, fences [2]fence) error {
+	e := g.engine
 	if ctx.Err() != nil && g.err == nil {
 		g.revoke(contextError(ctx))
 	}
 	r := e.spareRequests.get()
-	run := g.enqueueRun(r, shape)
-	run.call.Shape, run.call.Send, run.call.Recv, run.fences = shape, send.Buffer, recv.Buffer, fences
-	g.pollCollective() // before the links are polled, since the peers wait for this
+	g.startRun(r, call, fences)
 	_, err := e.settle(ctx, r)
 	return err
 }
@@ -57,23 +82,27 @@ func (g *Group) Refuse(kind transport.Kind) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if g.err == nil {
-		g.enqueueRun(new(Request), transport.Shape{Kind: kind, Count: transport.Refused})
-		for g.pollCollective() == transport.Moved && !g.runs.empty() {
+		// A call with no Shape is a barrier, which compares signatures and no more.
+		g.startRun(new(Request), &transport.Call{Signature: transport.Shape{Kind: kind, Count: transport.Refused}}, [2]fence{})
+		for !g.runs.empty() && g.pollCollective() == transport.Moved {
 			// Earlier refusals may be ahead of this one.
 		}
 		e.leave()
 	}
 }
 
-// enqueueRun queues a call with the given signature. It is a barrier, which
-// compares signatures and no more, until it is given a Shape.
-func (g *Group) enqueueRun(r *Request, signature transport.Shape) *run {
-	run := g.engine.spareRuns.get()
-	run.group, run.request, r.run = g, r, run
-	run.call.Signature, run.call.Group = signature, (*members)(g)
+func (g *Group) startRun(r *Request, call *transport.Call, fences [2]fence) {
+	e := g.engine
+	run := e.spareRuns.get()
+	run.group, run.request, run.call, run.fences = g, r, *call, fences
+	run.call.Group = (*members)(g)
 	r.begin(g)
+	r.run, r.op = run, Operation{Collective: true, Kind: call.Signature.Kind}
+	if g.runs.empty() {
+		e.collecting.push(&g.collecting, g)
+	}
 	g.runs.push(&run.node, run)
-	return run
+	g.pollCollective() // before the links are polled, since the peers wait for this
 }
 
 // pollCollective advances the first of the queued collectives.
@@ -83,12 +112,14 @@ func (g *Group) pollCollective() transport.State {
 	if state != transport.Done {
 		return state
 	}
-	g.runs.remove(&r.node)
+	if g.runs.remove(&r.node); g.runs.empty() {
+		g.engine.collecting.remove(&g.collecting)
+	}
 	g.exposed = false
 	g.announce()
 	r.fences[0].release()
 	r.fences[1].release()
-	r.request.finish(err)
+	r.request.finish(cmp.Or(err, r.refusal))
 	*r = run{}
 	g.engine.spareRuns.put(r)
 	return transport.Moved
@@ -131,51 +162,43 @@ func (r *run) step() (transport.State, error) {
 	case err == nil:
 		r.group.engine.offloads[r.offload].traffic.Collective += int64(r.call.Bytes())
 	case errors.Is(err, transport.ErrDeclined):
-		r.task = nil
+		r.task, r.declined = nil, err
 		r.offload++
 		return transport.Moved, nil
 	}
 	return state, err
 }
 
-// start hands the call to the next offload that takes it, once the buffers are ready.
+// start hands the call to the next offload that takes it.
 func (r *run) start() (transport.State, error) {
+	e := r.group.engine
 	if err := r.group.err; err != nil {
 		return transport.Done, err
 	}
-	for i := range r.fences {
-		if passed, err := r.fences[i].passed(); !passed {
-			return transport.Busy, err
+	insists := r.call.Device && e.gpu.Offload != ""
+	for ; r.offload < len(e.offloads); r.offload++ {
+		c := e.offloads[r.offload]
+		if insists && c.transport.Name() != e.gpu.Offload {
+			continue
 		}
-	}
-	for offloads := r.group.engine.offloads; r.offload < len(offloads); r.offload++ {
-		if r.task = offloads[r.offload].offload.Start(&r.call); r.task != nil {
+		for i := range r.fences {
+			if !c.follows {
+				if passed, err := r.fences[i].passed(); !passed {
+					return transport.Busy, err
+				}
+			}
+			r.call.After[i] = r.fences[i].pending()
+		}
+		if r.task = c.offload.Start(&r.call); r.task != nil {
 			return transport.Moved, nil
 		}
 	}
-	return transport.Done, fmt.Errorf("no transport runs %v", r.call.Shape)
+	if !insists {
+		return transport.Done, fmt.Errorf("no transport runs %v", r.call.Shape)
+	}
+	// The call still takes its turn: ranks that called something else must hear of it.
+	r.refusal = errs.Invalidf("--gpu-collectives is %s, which cannot run %v: %v",
+		e.gpu.Offload, r.call.Shape, cmp.Or(r.declined, transport.ErrDeclined))
+	r.call, r.offload = transport.Call{Signature: r.call.Signature, Group: r.call.Group}, 0
+	return r.start()
 }
-
-// members is a Group as its offloads see it: a transport.Group.
-type members Group
-
-func (m *members) Rank() int { return (*Group)(m).Rank() }
-
-func (m *members) Size() int { return (*Group)(m).Size() }
-
-func (m *members) Nest(c transport.Call) transport.Task {
-	c.Group = m
-	return &run{group: (*Group)(m), call: c}
-}
-
-func (m *members) Peer(rank int) int { return rank }
-
-func (m *members) ID() int { return 0 }
-
-func (m *members) Gone() []int { return nil }
-
-func (m *members) Err() error { return m.err }
-
-func (m *members) Expose() { m.exposed = true }
-
-func (m *members) Lost(peer int) error { return m.engine.lost(peer) }

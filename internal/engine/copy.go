@@ -49,8 +49,8 @@ func (t *transfer) pollCopy() (transport.State, error) {
 	t.copy = nil
 	declined := errors.Is(err, transport.ErrDeclined)
 	switch {
-	case t.engine.peers[t.id.peer].left:
-		t.end(t.engine.lost(t.id.peer))
+	case t.group.members[t.rank].gone:
+		t.end(t.group.lost(t.rank))
 	case declined && t.id.sending:
 		// The receiver has to set staging memory aside before data may follow.
 		t.phase = awaitingPeer

@@ -12,12 +12,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
-	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -35,17 +35,24 @@ type Engine struct {
 	offloads []*carrier
 	stager   *carrier
 
-	mu        sync.Mutex
-	world     *Group
-	peers     []peer
-	backlog   []int                    // peers with frames in their outbox
-	transfers map[transferID]*transfer // every rendezvous under way
-	active    []*transfer              // those with something to poll
-	serial    uint32                   // of the last offer
-	open      int                      // requests that are not done
-	left      int                      // peers that have left
-	blamed    bool
-	drained   *drain
+	// lifetime is held by Close, and shared by the groups that are closing. It is
+	// taken before mu.
+	lifetime sync.RWMutex
+
+	mu         sync.Mutex
+	world      *Group
+	groups     []*Group // by id; nil where the id is free
+	freeIDs    []groupID
+	collecting queue[Group] // those with a collective under way
+	watches    queue[watch]
+	peers      []peer
+	backlog    []int                    // peers with frames in their outbox
+	transfers  map[transferID]*transfer // every rendezvous under way
+	active     []*transfer              // those with something to poll
+	serial     uint32                   // of the last offer
+	open       int                      // requests that are not done
+	blamed     bool
+	closing    bool
 
 	spareRequests  spares[Request]
 	spareMessages  spares[message]
@@ -53,7 +60,6 @@ type Engine struct {
 	spareRuns      spares[run]
 
 	attendance
-	closeOnce sync.Once
 }
 
 // New joins job, with the transports that factories make. Earlier ones are preferred.
@@ -73,7 +79,12 @@ func New(ctx context.Context, job bootstrap.Job, gpu *GPU, factories []transport
 			timer:    time.NewTimer(tick),
 		},
 	}
-	e.world = &Group{engine: e}
+	e.world = e.reserveGroup()
+	everyone := make([]member, e.size)
+	for peer := range everyone {
+		everyone[peer].peer = peer
+	}
+	e.world.form(everyone)
 	if err := e.connect(ctx, factories); err != nil {
 		return nil, errors.Join(err, e.closeCarriers(false), e.closeCarriers(true))
 	}
@@ -117,12 +128,11 @@ func (e *Engine) progress() transport.State {
 	if len(e.active) > 0 {
 		state = max(state, e.pollTransfers())
 	}
-	if !e.world.runs.empty() {
-		state = max(state, e.world.pollCollective())
+	for g := range e.collecting.all() {
+		state = max(state, g.pollCollective())
 	}
-	if e.drained != nil && e.drained.reached() {
-		e.drained.request.finish(nil)
-		e.drained = nil
+	if !e.watches.empty() {
+		state = max(state, e.pollWatches())
 	}
 	return state
 }
@@ -132,54 +142,44 @@ func (e *Engine) pending() bool { return e.open > 0 || len(e.backlog) > 0 }
 
 // Close fails pending requests, waits until no peer can touch their buffers,
 // and releases everything. Later calls do nothing.
-func (e *Engine) Close() (err error) {
-	e.closeOnce.Do(func() {
-		e.mu.Lock()
-		e.world.close()
-		e.mu.Unlock()
-		// The one request left open is that of the wait itself.
-		e.drain(func() bool { return e.open == 1 })
-		err = e.closeCarriers(false)
-		e.drain(func() bool { return len(e.backlog) == 0 })
-		e.stopBackground()
-		err = errors.Join(err, e.closeCarriers(true))
-	})
-	return err
-}
-
-// A drain is a condition that Close waits for.
-type drain struct {
-	reached func() bool
-	request *Request
-}
-
-// drain takes the lock and makes progress until reached reports true.
-func (e *Engine) drain(reached func() bool) {
+func (e *Engine) Close() error {
+	e.lifetime.Lock()
+	defer e.lifetime.Unlock()
 	e.mu.Lock()
-	defer e.mu.Unlock()
-	r := new(Request)
-	r.begin(e.world)
-	e.drained = &drain{reached, r}
-	e.await(context.Background(), r)
+	if e.closing {
+		e.mu.Unlock()
+		return nil
+	}
+	e.closing = true
+	for g := range e.allGroups() {
+		g.shut()
+	}
+	// The one request left open is that of the wait itself.
+	e.world.drain(func() bool { return e.open == 1 })
+	e.mu.Unlock()
+
+	err := e.closeCarriers(false)
+	e.mu.Lock()
+	e.world.drain(func() bool { return len(e.backlog) == 0 })
+	e.mu.Unlock()
+	e.stopBackground()
+	return errors.Join(err, e.closeCarriers(true))
 }
 
-// lost returns the error for an operation that needed a rank that has left.
-func (e *Engine) lost(rank int) error {
-	e.blame(rank)
-	switch p := &e.peers[rank]; {
-	case p.died:
-		return fmt.Errorf("%w: rank %d ended without closing its communicator", errs.ErrPeerFailed, rank)
-	case p.left:
-		return fmt.Errorf("%w: rank %d has closed its communicator", errs.ErrPeerFailed, rank)
-	default:
-		return fmt.Errorf("%w: rank %d has left", errs.ErrPeerFailed, rank)
+func (e *Engine) allGroups() iter.Seq[*Group] {
+	return func(yield func(*Group) bool) {
+		for _, g := range e.groups {
+			if g != nil && !yield(g) {
+				return
+			}
+		}
 	}
 }
 
-// blame tells the launcher which rank this one's troubles started with.
-func (e *Engine) blame(rank int) {
+// blame tells the launcher which peer this one's troubles started with.
+func (e *Engine) blame(peer int) {
 	if !e.blamed {
 		e.blamed = true
-		e.job.Blame(rank)
+		e.job.Blame(peer)
 	}
 }

@@ -1,12 +1,15 @@
 package engine
 
-import "github.com/gorun-hpc/gorun/internal/cuda"
+import (
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/transport"
+)
 
 // A fence stands behind the work that was queued on a buffer's stream when an
 // operation began. The zero fence has passed.
 //
 // The host watches fences, and not the library's stream, so that a long kernel
-// ahead of one message holds up no other.
+// ahead of one message holds up no other. Only a transport.Follower is given them.
 type fence struct{ *marker }
 
 type marker struct {
@@ -33,6 +36,14 @@ func newFence(driver cuda.Driver, c cuda.Context, s cuda.Stream) (fence, error) 
 
 // clear reports whether f is already known to have passed.
 func (f *fence) clear() bool { return f.marker == nil }
+
+// pending returns the event of a fence that is not known to have passed, or 0.
+func (f *fence) pending() transport.Event {
+	if f.clear() {
+		return 0
+	}
+	return transport.Event(f.event)
+}
 
 func (f *fence) passed() (bool, error) {
 	if f.clear() {

@@ -27,6 +27,7 @@ const (
 	frameRecvFailed // the payload says why
 
 	frameRevoke // the sender has given the group up, and touches no peer's buffers
+	frameClosed // the sender has closed the group, and says no more about it
 	frameNotice // the payload is for the Listener via
 )
 
@@ -41,7 +42,7 @@ func (k frameKind) fromReceiver() bool { return frameAccept <= k && k <= frameRe
 // A frame is a transport.Header with its fields. It stays packed, so that it
 // travels in three registers.
 //
-//	A  kind (8 bits), element type (8), carrier (8), flag (1)
+//	A  kind (8 bits), element type (8), carrier (8), flag (1), unused (7), group (32)
 //	B  tag (32), serial (32)
 //	C  size
 type frame transport.Header
@@ -56,6 +57,12 @@ func (f frame) announcing(b *Buffer, tag int) frame {
 	return frame{A: f.A | uint64(b.Type)<<8, B: f.B | uint64(tag), C: uint64(b.Len())}
 }
 
+// about adds the receiver's id for the group.
+func (f frame) about(id groupID) frame {
+	f.A |= uint64(id) << 32
+	return f
+}
+
 // flagged says, in an offer, that the buffer is ready, and in a revocation, that
 // a peer failed.
 func (f frame) flagged(flag bool) frame {
@@ -68,6 +75,7 @@ func (f frame) flagged(flag bool) frame {
 func (f frame) kind() frameKind { return frameKind(f.A) }
 func (f frame) via() carrierID  { return carrierID(f.A >> 16) }
 func (f frame) flag() bool      { return f.A>>24&1 != 0 }
+func (f frame) group() groupID  { return groupID(f.A >> 32) }
 func (f frame) serial() uint32  { return uint32(f.B >> 32) }
 
 func (f frame) envelope(source int) envelope {
@@ -78,12 +86,18 @@ func (f frame) envelope(source int) envelope {
 func (l *link) Frame(from int, h transport.Header, payload []byte) bool {
 	e, f := l.carrier.engine, frame(h)
 	switch f.kind() {
-	case frameEager:
-		e.world.arrive(f.envelope(from), payload, nil)
-	case frameOffer:
-		e.world.arrive(f.envelope(from), nil, e.hearOffer(from, f, payload))
-	case frameRevoke:
-		e.world.hearRevoke(from, f.flag(), string(payload))
+	case frameEager, frameOffer:
+		g := e.groups[f.group()]
+		source, _ := g.rankOf(from)
+		switch {
+		case g.closed: // the sender of an offer gives up when it hears so
+		case f.kind() == frameEager:
+			g.arrive(f.envelope(source), payload, nil)
+		default:
+			g.arrive(f.envelope(source), nil, g.hearOffer(source, f, payload))
+		}
+	case frameRevoke, frameClosed:
+		e.groups[f.group()].hear(word{from, f, string(payload)})
 	case frameNotice:
 		e.carriers[f.via()].listener.Notice(from, payload)
 	default:

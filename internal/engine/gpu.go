@@ -20,6 +20,8 @@ type GPU struct {
 	// Ordinals are dealt to a machine's ranks in turn. Nil stands for all devices.
 	Ordinals  []int
 	LocalRank int
+	// Offload, if set, names the only transport that may run device collectives.
+	Offload string
 
 	opening sync.Mutex
 	device  atomic.Pointer[cuda.Device]
@@ -100,6 +102,16 @@ func streamContext(d *cuda.Device, b *Buffer) (cuda.Context, error) {
 		return 0, unusable(b, err)
 	}
 	return d.StreamContext(d.Owner(a), b.Stream)
+}
+
+// follow holds later work on the stream of b, which has been admitted, back until event.
+func (g *GPU) follow(b *Buffer, event cuda.Event) error {
+	d := g.device.Load()
+	c, err := streamContext(d, b)
+	if err != nil {
+		return err
+	}
+	return d.Driver().WaitEvent(c, b.Stream, event)
 }
 
 func unusable(b *Buffer, why error) error {

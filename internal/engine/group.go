@@ -1,38 +1,70 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
-	"github.com/gorun-hpc/gorun/transport"
 )
 
-// Group is the state behind one communicator: its matching queues, its
-// collectives, and whether it still works.
+// Group is the state behind one communicator: its members, its matching queues,
+// its collectives, and whether it still works. split.go makes and ends groups.
 //
-// Revocation spreads by flooding. Each member sends frameRevoke to all others
-// once it has stopped touching their buffers, so a member that has heard from
-// all the rest knows that its own buffers are free.
+// In this package a rank counts within a group, and a peer within the job.
 type Group struct {
-	engine     *Engine
+	engine  *Engine
+	id      groupID
+	rank    int
+	members []member    // nil until the group is formed
+	ranks   map[int]int // by peer; nil where ranks and peers are the same
+	early   []word      // what came before it was formed
+	gone    []int       // the members that have closed it or left the job
+
 	posted     queue[Request]
 	unexpected queue[message]
+	open       int // requests that are not done
 
-	runs    queue[run] // collectives in the order of their calls; the first is running
-	exposed bool       // peers may reach the buffers of the running one
+	runs       queue[run] // collectives in the order of their calls; the first is running
+	collecting node[Group]
+	exposed    bool // peers may reach the buffers of the running one
 
 	err       error // what every operation now fails with
 	revokedBy error // the cause, once revoked
 	announced bool
-	heardFrom map[int]bool
+	closed    bool // the members have been told that this one is gone
+}
+
+// A groupID is one rank's number for a group, which frames to that rank carry.
+// Each rank picks its own, so making a group needs no agreement on one.
+type groupID uint32
+
+type member struct {
+	peer          int
+	id            groupID
+	revoked, gone bool
 }
 
 // Rank returns this rank's number in g.
-func (g *Group) Rank() int { return g.engine.rank }
+func (g *Group) Rank() int { return g.rank }
 
 // Size returns the number of ranks in g.
-func (g *Group) Size() int { return g.engine.size }
+func (g *Group) Size() int { return len(g.members) }
+
+// rankOf reports false if peer is not a member.
+func (g *Group) rankOf(peer int) (rank int, ok bool) {
+	if g.ranks == nil {
+		return peer, peer < len(g.members)
+	}
+	rank, ok = g.ranks[peer]
+	return rank, ok
+}
+
+// name is how errors speak of a member. The launcher knows it as a peer only.
+func (g *Group) name(rank int) string {
+	if peer := g.members[rank].peer; peer != rank {
+		return fmt.Sprintf("rank %d (%d in the job)", rank, peer)
+	}
+	return fmt.Sprintf("rank %d", rank)
+}
 
 // Usable returns the error that any operation on g would fail with, if any.
 func (g *Group) Usable() error {
@@ -45,89 +77,87 @@ func (g *Group) Usable() error {
 func (g *Group) fail(err error) {
 	e := g.engine
 	g.err = err
+	if g.open == 0 {
+		return
+	}
 	for r := range g.posted.all() {
 		r.cancel(err)
 	}
 	for _, to := range e.backlog {
-		for o := range e.peers[to].outbox.all() {
-			if o.request != nil {
-				o.request.cancel(err)
-			}
-		}
+		g.cancelUnsent(to, func() error { return err })
 	}
 	for _, t := range e.transfers {
-		t.withdraw(err)
-	}
-}
-
-func (g *Group) close() {
-	g.fail(errs.ErrClosed)
-	for r := range g.runs.all() {
-		if r.call.Signature.Count != transport.Refused {
-			g.revoke(fmt.Errorf("%w: rank %d closed its communicator during %v", errs.ErrPeerFailed, g.Rank(), r.call.Kind))
+		if t.group == g {
+			t.withdraw(err)
 		}
 	}
 }
 
-// revoke fails g on every rank.
-func (g *Group) revoke(cause error) {
-	if g.revokedBy != nil {
+func (g *Group) cancelUnsent(peer int, cause func() error) {
+	for o := range g.engine.peers[peer].outbox.all() {
+		if o.request != nil && o.request.group == g {
+			o.request.cancel(cause())
+		}
+	}
+}
+
+// tellAll sends a frame about g to every other member.
+func (g *Group) tellAll(f frame, payload []byte) {
+	for rank, m := range g.members {
+		if rank != g.rank {
+			g.engine.post(m.peer, f.about(m.id), payload, nil)
+		}
+	}
+}
+
+// A word is a frameRevoke or a frameClosed.
+type word struct {
+	from  int // a peer
+	frame frame
+	text  string
+}
+
+func (g *Group) hear(w word) {
+	switch rank, _ := g.rankOf(w.from); {
+	case g.members == nil:
+		g.early = append(g.early, w)
+	case w.frame.kind() == frameClosed:
+		g.part(rank)
+	default:
+		g.hearRevoke(rank, w.frame.flag(), w.text)
+	}
+}
+
+// part fails what needs a member that is gone. Its last frame has been heard.
+func (g *Group) part(rank int) {
+	e, m := g.engine, &g.members[rank]
+	if m.gone {
 		return
 	}
-	g.revokedBy = cause
-	if g.err == nil {
-		g.fail(fmt.Errorf("%w: %w", errs.ErrRevoked, cause))
-	}
-	if g.runs.empty() {
-		g.announce()
-	}
-}
-
-// announce tells the other members, once, that this one has let go of their buffers.
-func (g *Group) announce() {
-	if g.revokedBy == nil || g.announced {
-		return
-	}
-	g.announced = true
-	cause := g.revokedBy
-	if _, heard := errors.AsType[*remoteError](cause); !heard {
-		cause = fmt.Errorf("on rank %d: %w", g.Rank(), cause)
-	}
-	f, text := newFrame(frameRevoke, noCarrier, 0).flagged(errors.Is(cause, errs.ErrPeerFailed)), errorPayload(cause)
-	for to := range g.Size() {
-		if to != g.Rank() {
-			g.engine.post(to, f, text, nil)
+	m.gone, g.gone = true, append(g.gone, rank)
+	g.cancelUnsent(m.peer, func() error { return g.lost(rank) })
+	for _, t := range e.transfers {
+		if t.group == g && t.rank == rank {
+			t.peerGone()
 		}
 	}
-}
-
-func (g *Group) hearRevoke(from int, peerFailed bool, text string) {
-	if g.heardFrom == nil {
-		g.heardFrom = make(map[int]bool)
-	}
-	g.heardFrom[from] = true
-	if g.err == nil {
-		g.engine.blame(from)
-	}
-	g.revoke(&remoteError{text, peerFailed})
-}
-
-// quiet reports whether no live member can touch this one's buffers any more.
-func (g *Group) quiet() bool {
-	for rank := range g.Size() {
-		if rank != g.Rank() && !g.heardFrom[rank] && !g.engine.peers[rank].left {
-			return false
+	for r := range g.posted.all() {
+		if r.op.Rank == rank {
+			r.cancel(g.lost(rank))
 		}
 	}
-	return true
+	if e.peers[m.peer].died {
+		g.revoke(g.lost(rank))
+	}
+	g.retireIfDeserted()
 }
 
-// A remoteError is the cause of a revocation that began on another rank.
-type remoteError struct {
-	text       string
-	peerFailed bool
+// lost returns the error for an operation that needed a member that is gone.
+func (g *Group) lost(rank int) error {
+	e, m := g.engine, &g.members[rank]
+	e.blame(m.peer)
+	if e.peers[m.peer].died {
+		return fmt.Errorf("%w: %s ended without closing its communicator", errs.ErrPeerFailed, g.name(rank))
+	}
+	return fmt.Errorf("%w: %s has closed its communicator", errs.ErrPeerFailed, g.name(rank))
 }
-
-func (e *remoteError) Error() string { return e.text }
-
-func (e *remoteError) Is(target error) bool { return e.peerFailed && target == errs.ErrPeerFailed }

@@ -76,38 +76,22 @@ func (e *Engine) flushBacklog() (moved bool) {
 }
 
 // Left implements transport.Receiver.
-func (l *link) Left(rank int, died bool) {
+func (l *link) Left(from int, died bool) {
 	e := l.carrier.engine
-	p := &e.peers[rank]
+	p := &e.peers[from]
 	if p.link != l {
 		return // its last frames may still be in the link that serves it
 	}
 	p.left, p.died = true, died
-	e.left++
-
-	for o := range p.outbox.all() {
-		if o.request != nil {
-			o.request.cancel(e.lost(rank))
-		} else {
-			p.outbox.remove(&o.node)
+	for g := range e.allGroups() {
+		if rank, ok := g.rankOf(from); ok {
+			g.part(rank)
 		}
 	}
-	for id, t := range e.transfers {
-		if id.peer == rank {
-			t.peerLeft()
-		}
-	}
-	for r := range e.world.posted.all() {
-		if r.peer == rank {
-			r.cancel(e.lost(rank))
-		}
-	}
-	if died {
-		e.world.revoke(e.lost(rank))
-	}
+	p.outbox = queue[outgoing]{}
 	for _, c := range e.carriers {
 		if c.listener != nil {
-			c.listener.PeerLeft(rank)
+			c.listener.PeerLeft(from)
 		}
 	}
 }

@@ -55,13 +55,12 @@ type message struct {
 }
 
 func (r *Request) matches(m envelope) bool {
-	return (r.peer == m.source || r.peer == AnySource) && (r.tag == m.tag || r.tag == AnyTag)
+	return (r.op.Rank == m.source || r.op.Rank == AnySource) && (r.op.Tag == m.tag || r.op.Tag == AnyTag)
 }
 
 func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
-	e := g.engine
 	r.begin(g)
-	r.buffer, r.fence, r.peer, r.tag, r.receives = *b, ready, source, tag, true
+	r.buffer, r.fence, r.op = *b, ready, Operation{Receives: true, Rank: source, Tag: tag}
 	if g.err != nil {
 		r.finish(g.err)
 		return
@@ -73,8 +72,8 @@ func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 			return
 		}
 	}
-	if source != AnySource && e.peers[source].left {
-		r.finish(e.lost(source))
+	if source != AnySource && g.members[source].gone {
+		r.finish(g.lost(source))
 		return
 	}
 	g.posted.push(&r.node, r)
@@ -105,7 +104,7 @@ func (g *Group) forget(m *message) {
 
 // deliver gives r the message that it matched.
 func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
-	e := r.group.engine
+	g := r.group
 	r.status = Status{Source: m.source, Tag: m.tag, Count: m.elem.Count(m.size), Bytes: m.size}
 	err := r.buffer.holds(m)
 	switch {
@@ -114,10 +113,10 @@ func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 	case err != nil:
 		r.finish(err)
 	case r.buffer.OnDevice() && m.size > 0:
-		e.stageEager(r, m.source, payload)
+		g.stageEager(r, m.source, payload)
 	default:
 		copy(r.buffer.Host(), payload)
-		e.peers[m.source].link.carrier.traffic.Received += int64(m.size)
+		g.engine.peers[g.members[m.source].peer].link.carrier.traffic.Received += int64(m.size)
 		r.finish(nil)
 	}
 }

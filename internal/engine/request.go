@@ -32,16 +32,16 @@ type Status struct{ Source, Tag, Count, Bytes int }
 type Request struct {
 	node[Request] // in the posted receives
 
-	group     *Group // nil if the request was done from the start
-	buffer    Buffer
-	fence     fence
-	peer, tag int
-	receives  bool
+	group  *Group // nil if the request was done from the start
+	buffer Buffer
+	fence  fence
+	op     Operation
 
 	// Where the operation stands, when it is not a posted receive.
 	unsent   *outgoing
 	transfer *transfer
 	run      *run
+	watch    *watch
 
 	done   bool
 	parked chan struct{} // made by the first waiter that sleeps, closed when done
@@ -57,11 +57,17 @@ func Finished(status Status, err error) *Request {
 // sent is the request of every send that completed at once.
 var sent = Finished(Status{}, nil)
 
-// Operation returns what a request that is in flight or has failed there was
-// started for. It reports false for one that was done from the start.
-func (r *Request) Operation() (receives bool, peer, tag int, ok bool) {
-	return r.receives, r.peer, r.tag, r.group != nil
+// Operation is what a request was started for: a collective or a message.
+type Operation struct {
+	Collective bool
+	Kind       transport.Kind
+
+	Receives  bool
+	Rank, Tag int
 }
+
+// Operation reports false for a request that was done from the start.
+func (r *Request) Operation() (_ Operation, started bool) { return r.op, r.group != nil }
 
 // Refused reports whether r failed without being started.
 func (r *Request) Refused() bool { return r.group == nil && r.err != nil }
@@ -79,14 +85,16 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 
 func (r *Request) begin(g *Group) {
 	r.group = g
+	g.open++
 	g.engine.open++
 }
 
 func (r *Request) finish(err error) {
+	r.group.open--
 	r.group.engine.open--
 	r.fence.release()
 	r.done, r.err = true, err
-	r.buffer, r.transfer, r.run = Buffer{}, nil, nil
+	r.buffer, r.transfer, r.run, r.watch = Buffer{}, nil, nil, nil
 	if r.parked != nil {
 		close(r.parked)
 	}
@@ -101,7 +109,7 @@ func (r *Request) cancel(cause error) {
 		g.posted.remove(&r.node)
 		r.finish(cause)
 	case r.unsent != nil:
-		g.engine.peers[r.peer].outbox.remove(&r.unsent.node)
+		g.engine.peers[g.members[r.op.Rank].peer].outbox.remove(&r.unsent.node)
 		r.unsent = nil
 		if r.transfer != nil {
 			r.transfer.end(cause)
@@ -112,6 +120,8 @@ func (r *Request) cancel(cause error) {
 		r.transfer.withdraw(cause)
 	case r.run != nil:
 		g.revoke(cause)
+	case r.watch != nil:
+		r.watch.end(cause)
 	}
 }
 

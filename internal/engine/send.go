@@ -48,15 +48,16 @@ func (p *peer) takesEagerly(b *Buffer) bool {
 	return b.Len() <= p.link.limits.Eager && !b.OnDevice()
 }
 
-func eagerFrame(b *Buffer, tag int) frame {
-	return newFrame(frameEager, noCarrier, 0).announcing(b, tag)
+func eagerFrame(to *member, b *Buffer, tag int) frame {
+	return newFrame(frameEager, noCarrier, 0).about(to.id).announcing(b, tag)
 }
 
 // sendAtOnce is the path of nearly every small message: it needs no Request.
 func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
-	p := &g.engine.peers[dest]
-	if g.err != nil || p.left || !p.takesEagerly(b) || !p.outbox.empty() ||
-		!p.link.Send(dest, transport.Header(eagerFrame(b, tag)), b.Host()) {
+	to := &g.members[dest]
+	p := &g.engine.peers[to.peer]
+	if g.err != nil || to.gone || !p.takesEagerly(b) || !p.outbox.empty() ||
+		!p.link.Send(to.peer, transport.Header(eagerFrame(to, b, tag)), b.Host()) {
 		return false
 	}
 	p.link.carrier.traffic.Sent += int64(b.Len())
@@ -66,15 +67,15 @@ func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
 	e := g.engine
 	r.begin(g)
-	r.buffer, r.fence, r.peer, r.tag = *b, ready, dest, tag
-	switch p := &e.peers[dest]; {
+	r.buffer, r.fence, r.op = *b, ready, Operation{Rank: dest, Tag: tag}
+	switch to := &g.members[dest]; {
 	case g.err != nil:
 		r.finish(g.err)
-	case p.left:
-		r.finish(e.lost(dest))
-	case p.takesEagerly(b):
-		e.enqueue(dest, eagerFrame(b, tag), b.Host(), r)
+	case to.gone:
+		r.finish(g.lost(dest))
+	case e.peers[to.peer].takesEagerly(b):
+		e.enqueue(to.peer, eagerFrame(to, b, tag), b.Host(), r)
 	default:
-		e.offer(r)
+		g.offer(r)
 	}
 }

@@ -15,8 +15,8 @@ const framesPerPoll = 16
 var errNoStager = errors.New("no transport can stage device memory")
 
 // stageEager starts moving a message that came whole into r's device buffer.
-func (e *Engine) stageEager(r *Request, from int, payload []byte) {
-	t := e.newTransfer(transferID{peer: from}, len(payload))
+func (g *Group) stageEager(r *Request, source int, payload []byte) {
+	t := g.newTransfer(source, 0, false, len(payload))
 	t.request, r.transfer, t.eager = r, t, slices.Clone(payload)
 	t.enter(opening)
 }

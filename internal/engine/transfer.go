@@ -21,6 +21,8 @@ import (
 // fences of both ends have passed.
 type transfer struct {
 	engine *Engine
+	group  *Group
+	rank   int // of the other end
 	id     transferID
 	size   int
 	phase  phase
@@ -60,20 +62,24 @@ const (
 	ended
 )
 
-func (e *Engine) newTransfer(id transferID, size int) *transfer {
-	t := e.spareTransfers.get()
-	*t = transfer{engine: e, id: id, size: size, via: noCarrier, local: t.local[:0], remote: t.remote[:0]}
+func (g *Group) newTransfer(rank int, serial uint32, sending bool, size int) *transfer {
+	t := g.engine.spareTransfers.get()
+	*t = transfer{
+		engine: g.engine, group: g, rank: rank, id: transferID{g.members[rank].peer, serial, sending},
+		size: size, via: noCarrier, local: t.local[:0], remote: t.remote[:0],
+	}
 	return t
 }
 
 // offer starts the rendezvous of a send.
-func (e *Engine) offer(r *Request) {
+func (g *Group) offer(r *Request) {
+	e := g.engine
 	e.serial++
-	t := e.newTransfer(transferID{r.peer, e.serial, true}, r.buffer.Len())
+	t := g.newTransfer(r.op.Rank, e.serial, true, r.buffer.Len())
 	e.transfers[t.id] = t
 	t.request, r.transfer = r, t
 	for _, c := range e.movers {
-		if d, ok := c.mover.Describe(t.local, r.peer, r.buffer.Buffer); ok {
+		if d, ok := c.mover.Describe(t.local, t.id.peer, r.buffer.Buffer); ok {
 			t.via, t.local = c.id, d
 			break
 		}
@@ -81,12 +87,13 @@ func (e *Engine) offer(r *Request) {
 	if t.senderReady = r.fence.clear(); !t.senderReady {
 		t.enter(awaitingFence)
 	}
-	e.post(r.peer, newFrame(frameOffer, t.via, t.id.serial).announcing(&r.buffer, r.tag).flagged(t.senderReady), t.local, r)
+	f := newFrame(frameOffer, t.via, t.id.serial).about(g.members[r.op.Rank].id)
+	e.post(t.id.peer, f.announcing(&r.buffer, r.op.Tag).flagged(t.senderReady), t.local, r)
 }
 
-func (e *Engine) hearOffer(from int, f frame, remote []byte) *transfer {
-	t := e.newTransfer(transferID{from, f.serial(), false}, f.envelope(from).size)
-	e.transfers[t.id] = t
+func (g *Group) hearOffer(source int, f frame, remote []byte) *transfer {
+	t := g.newTransfer(source, f.serial(), false, f.envelope(source).size)
+	g.engine.transfers[t.id] = t
 	t.via, t.senderReady, t.remote = f.via(), f.flag(), append(t.remote, remote...)
 	return t
 }
@@ -136,7 +143,7 @@ func (t *transfer) hear(f frame, payload []byte) bool {
 		}
 		t.end(nil)
 	case frameSendFailed, frameRecvFailed:
-		t.end(fmt.Errorf("%w: rank %d could not move the message: %s", errs.ErrPeerFailed, t.id.peer, payload))
+		t.end(fmt.Errorf("%w: %s could not move the message: %s", errs.ErrPeerFailed, t.group.name(t.rank), payload))
 	}
 	return true
 }
@@ -150,14 +157,14 @@ func (t *transfer) withdraw(cause error) {
 	}
 }
 
-func (t *transfer) peerLeft() {
+func (t *transfer) peerGone() {
 	switch {
 	case t.unmatched != nil:
 		t.end(nil)
 	case t.phase == copying:
 		// The buffer is not free until the copy has stopped.
 	case t.id.sending || t.streamed < t.size:
-		t.end(t.engine.lost(t.id.peer))
+		t.end(t.group.lost(t.rank))
 	}
 }
 
@@ -241,7 +248,7 @@ func (t *transfer) end(err error) {
 		err = closeErr
 	}
 	if t.unmatched != nil {
-		e.world.forget(t.unmatched)
+		t.group.forget(t.unmatched)
 	}
 	if t.request != nil {
 		t.request.finish(err)

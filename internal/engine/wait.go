@@ -75,11 +75,11 @@ func (e *Engine) park(ctx context.Context, r *Request) {
 // rank is left to send. One that nobody waits for stays: its rank may yet send to itself.
 func (e *Engine) failHopeless() transport.State {
 	state := transport.Waiting
-	if e.left == 0 || e.left < e.size-1 {
-		return state
-	}
 	for r := range e.sleepers {
-		if r.item != nil && r.peer == AnySource {
+		if r.watch != nil && r.watch.subject != nil {
+			r = r.watch.subject
+		}
+		if gone := len(r.group.gone); r.item != nil && r.op.Rank == AnySource && gone > 0 && gone == r.group.Size()-1 {
 			r.cancel(fmt.Errorf("%w: all other ranks have closed their communicators", errs.ErrPeerFailed))
 			state = transport.Moved
 		}

@@ -44,7 +44,10 @@ func Ring(ctx context.Context, c *collective.Comm, from, to Memory, t elem.Type,
 }
 
 // Kinds lists the collectives that carry data.
-var Kinds = []transport.Kind{transport.Broadcast, transport.Reduce, transport.Allreduce, transport.Scatter, transport.Gather}
+var Kinds = []transport.Kind{
+	transport.Broadcast, transport.Reduce, transport.Allreduce, transport.Scatter, transport.Gather,
+	transport.Allgather, transport.ReduceScatter, transport.Alltoall,
+}
 
 var ops = map[elem.Op]collective.Op{
 	elem.Sum: collective.Sum, elem.Prod: collective.Prod, elem.Min: collective.Min, elem.Max: collective.Max,
@@ -59,6 +62,7 @@ type Collective struct {
 	Count, Root      int
 	Memory           Memory
 	InPlace, Aligned bool
+	Nonblocking      bool
 }
 
 // Check makes the call on c, and returns an error unless the right bits, and no
@@ -77,9 +81,17 @@ func (call Collective) check(ctx context.Context, c *collective.Comm) error {
 	own := func(b collective.Buffer) collective.Buffer {
 		return b.Sub(c.Rank()*call.Count, (c.Rank()+1)*call.Count)
 	}
-	if inPlace && call.Kind == transport.Gather {
+	// In place, the buffer is the longer of the two.
+	scatters, gathers := len(input) > len(want), len(input) < len(want)
+	after := input
+	switch {
+	case !inPlace:
+	case scatters:
+		after = slices.Clone(input)
+		copy(after[c.Rank()*len(want):], want)
+	case gathers:
 		copy(before[c.Rank()*len(input):], input)
-	} else if inPlace && call.Kind.Reduces() {
+	default:
 		copy(before, input)
 	}
 	in, err := NewRegion(c, call.Memory, call.Type, input, call.Aligned)
@@ -93,9 +105,9 @@ func (call Collective) check(ctx context.Context, c *collective.Comm) error {
 	send, recv := in.Buffer, out.Buffer
 	switch {
 	case !inPlace:
-	case call.Kind == transport.Scatter:
+	case scatters:
 		recv, want = own(send), before
-	case call.Kind == transport.Gather:
+	case gathers:
 		send = own(recv)
 	default:
 		send = recv
@@ -103,16 +115,19 @@ func (call Collective) check(ctx context.Context, c *collective.Comm) error {
 	if err := call.Run(ctx, c, send, recv); err != nil {
 		return err
 	}
-	return errors.Join(out.Check(want), in.Check(input), in.Free(), out.Free())
+	return errors.Join(out.Check(want), in.Check(after), in.Free(), out.Free())
 }
 
 // Run makes the call on the given buffers.
 func (call Collective) Run(ctx context.Context, c *collective.Comm, send, recv collective.Buffer) error {
+	if call.Kind == transport.Broadcast && c.Rank() == call.Root {
+		recv = send
+	}
+	if call.Nonblocking {
+		return collective.Waitall(ctx, call.start(c, send, recv))
+	}
 	switch call.Kind {
 	case transport.Broadcast:
-		if c.Rank() == call.Root {
-			recv = send
-		}
 		return c.Broadcast(ctx, recv, call.Root)
 	case transport.Reduce:
 		return c.Reduce(ctx, send, recv, ops[call.Op], call.Root)
@@ -122,38 +137,77 @@ func (call Collective) Run(ctx context.Context, c *collective.Comm, send, recv c
 		return c.Scatter(ctx, send, recv, call.Root)
 	case transport.Gather:
 		return c.Gather(ctx, send, recv, call.Root)
+	case transport.Allgather:
+		return c.Allgather(ctx, send, recv)
+	case transport.ReduceScatter:
+		return c.ReduceScatter(ctx, send, recv, ops[call.Op])
+	case transport.Alltoall:
+		return c.Alltoall(ctx, send, recv)
 	default:
 		return c.Barrier(ctx)
 	}
 }
 
+func (call Collective) start(c *collective.Comm, send, recv collective.Buffer) *collective.Request {
+	switch call.Kind {
+	case transport.Broadcast:
+		return c.Ibroadcast(recv, call.Root)
+	case transport.Reduce:
+		return c.Ireduce(send, recv, ops[call.Op], call.Root)
+	case transport.Allreduce:
+		return c.Iallreduce(send, recv, ops[call.Op])
+	case transport.Scatter:
+		return c.Iscatter(send, recv, call.Root)
+	case transport.Gather:
+		return c.Igather(send, recv, call.Root)
+	case transport.Allgather:
+		return c.Iallgather(send, recv)
+	case transport.ReduceScatter:
+		return c.IreduceScatter(send, recv, ops[call.Op])
+	case transport.Alltoall:
+		return c.Ialltoall(send, recv)
+	default:
+		return c.Ibarrier()
+	}
+}
+
 // model returns what rank puts in and what it should get out.
 func (call Collective) model(rank, size int) (input, output []byte) {
-	blocks := make([][]byte, size)
-	for r := range blocks {
-		blocks[r] = Pattern(call.Type, call.Count, r+call.Count+int(call.Kind))
+	kind, isRoot := call.Kind, rank == call.Root
+	// block returns what one rank has for another.
+	block := func(from, to int) []byte {
+		if !kind.Scatters() {
+			to = 0
+		}
+		return Pattern(call.Type, call.Count, from+size*to+call.Count+int(kind))
 	}
-	isRoot := rank == call.Root
+	oneSender := kind == transport.Broadcast || kind == transport.Scatter
+	if !oneSender || isRoot {
+		input = block(rank, 0)
+		for to := 1; kind.Scatters() && to < size; to++ {
+			input = append(input, block(rank, to)...)
+		}
+	}
 	switch {
-	case call.Kind == transport.Broadcast && isRoot:
-		return blocks[rank], nil
-	case call.Kind == transport.Broadcast:
-		return nil, blocks[call.Root]
-	case call.Kind == transport.Scatter && isRoot:
-		return slices.Concat(blocks...), blocks[rank]
-	case call.Kind == transport.Scatter:
-		return nil, blocks[rank]
-	case call.Kind == transport.Gather && isRoot:
-		return blocks[rank], slices.Concat(blocks...)
-	case call.Kind == transport.Allreduce, call.Kind == transport.Reduce && isRoot:
-		output = make([]byte, len(blocks[0]))
-		reduce.Fold(output, blocks, call.Type, call.Op)
+	case kind == transport.Broadcast && isRoot, kind.Rooted() && !oneSender && !isRoot:
+		return input, nil
+	case oneSender:
+		return input, block(call.Root, rank)
 	}
-	return blocks[rank], output
+	blocks := make([][]byte, size)
+	for from := range blocks {
+		blocks[from] = block(from, rank)
+	}
+	if !kind.Reduces() {
+		return input, slices.Concat(blocks...)
+	}
+	output = make([]byte, len(blocks[0]))
+	reduce.Fold(output, blocks, call.Type, call.Op)
+	return input, output
 }
 
 // Sweep checks every collective at each of counts, in float32, going round the
-// roots, the alignments and the in-place forms.
+// roots, the alignments, and the in-place and nonblocking forms.
 func Sweep(ctx context.Context, c *collective.Comm, memory Memory, counts ...int) error {
 	turn := 0
 	for _, count := range counts {
@@ -162,7 +216,7 @@ func Sweep(ctx context.Context, c *collective.Comm, memory Memory, counts ...int
 				turn++
 				call := Collective{
 					Kind: kind, Type: elem.TypeFloat32, Op: elem.Sum, Count: count, Root: turn / 3 % c.Size(),
-					Memory: memory, InPlace: inPlace, Aligned: turn%3 == 0,
+					Memory: memory, InPlace: inPlace, Aligned: turn%3 == 0, Nonblocking: turn%5 < 2,
 				}
 				if err := call.Check(ctx, c); err != nil {
 					return err

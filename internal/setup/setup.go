@@ -37,5 +37,8 @@ func New(options []Option) (*Setup, error) {
 	if slices.ContainsFunc(s.Transports, func(f transport.Factory) bool { return f == nil }) {
 		return nil, errs.Invalidf("WithTransport was given a nil factory")
 	}
+	if s.GPUMode == config.Staged && (s.GPUCollectives == config.NCCL || s.GPUCollectives == config.CUDAIPC) {
+		return nil, errs.Invalidf("gpu-collectives is %s, which gpu-mode %s rules out", s.GPUCollectives, s.GPUMode)
+	}
 	return s, s.Check()
 }

@@ -25,8 +25,28 @@ func Create(name string, size int) (*os.File, error) {
 }
 
 // Map maps the first size bytes of f for reading and writing.
-func Map(f *os.File, size int) ([]byte, error) {
-	b, err := unix.Mmap(int(f.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+func Map(f *os.File, size int) ([]byte, error) { return mapAt(f, 0, size) }
+
+// Extend maps size bytes of f at offset, and lengthens f to hold them if need be.
+// Several processes may do so at once.
+func Extend(f *os.File, offset, size int) ([]byte, error) {
+	// Unlike Truncate, this never shortens the file. It takes one page.
+	if err := unix.Fallocate(int(f.Fd()), 0, int64(offset+size-1), 1); err != nil {
+		return nil, fmt.Errorf("growing shared memory to %d bytes (is ulimit -f set?): %w", offset+size, err)
+	}
+	return mapAt(f, offset, size)
+}
+
+// Zero clears size bytes of f at offset, and gives their memory back.
+func Zero(f *os.File, offset, size int) error {
+	if err := unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(offset), int64(size)); err != nil {
+		return fmt.Errorf("releasing %d bytes of shared memory: %w", size, err)
+	}
+	return nil
+}
+
+func mapAt(f *os.File, offset, size int) ([]byte, error) {
+	b, err := unix.Mmap(int(f.Fd()), int64(offset), size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes of shared memory (is ulimit -v set?): %w", size, err)
 	}

@@ -16,25 +16,29 @@ type slot struct {
 	note      [noteBytes]byte
 }
 
-// The board is where ranks meet for collectives, with no messages involved.
+// A board is where the members of a group meet for collectives, with no messages involved.
 //
 // They go in rounds: each rank writes its slot and perhaps its block, posts, and
 // once all have posted reads what it needs. Slots and blocks have two sides that
 // take turns. A rank that writes for round k has seen every post of round k-1,
 // so nobody still reads round k-2, and no round needs a second barrier.
 type board struct {
-	segment *segment
-	rank    int
-	slots   [2][]*slot
-	round   uint64 // the last that this rank posted
-	seen    int    // the ranks below this one have posted it too
+	memory []byte // the slots, then the blocks
+	rank   int
+	peers  []int // each member's rank in the job
+	slots  [2][]*slot
+	round  uint64 // the last that this rank posted
+	seen   int    // the ranks below this one have posted it too
 }
 
-func newBoard(s *segment, rank int) board {
-	b := board{segment: s, rank: rank}
-	for side := range b.slots {
-		for r := range s.ranks {
-			b.slots[side] = append(b.slots[side], s.slot(r, side))
+func boardBytes(ranks int) int { return roundUp(2*ranks*slotBytes, page) + 2*ranks*blockBytes }
+
+func newBoard(memory []byte, g transport.Group) board {
+	b := board{memory: memory, rank: g.Rank()}
+	for rank := range g.Size() {
+		b.peers = append(b.peers, g.Peer(rank))
+		for side := range b.slots {
+			b.slots[side] = append(b.slots[side], overlay[slot](memory, (2*rank+side)*slotBytes))
 		}
 	}
 	return b
@@ -50,7 +54,7 @@ func (b *board) area(rank int, round uint64, n int) []byte {
 	if n <= noteBytes {
 		return b.slots[round%2][rank].note[:n]
 	}
-	return b.segment.block(rank, int(round%2))[:n]
+	return b.memory[len(b.memory)-(2*rank+int(round%2)+1)*blockBytes:][:n]
 }
 
 // nextBlock and lastBlock return the whole of a rank's block, for the next
@@ -63,7 +67,7 @@ func (b *board) post(signature *transport.Shape) {
 	b.seen = 0
 	mine := b.slots[b.round%2][b.rank]
 	mine.signature = *signature
-	raceRelease(b.rank)
+	raceRelease(b.peers[b.rank])
 	mine.round.Store(b.round)
 }
 
@@ -71,11 +75,11 @@ func (b *board) posted(rank int) bool { return b.slots[b.round%2][rank].round.Lo
 
 // complete reports whether all ranks have posted the current round.
 func (b *board) complete() bool {
-	for ; b.seen < b.segment.ranks; b.seen++ {
+	for ; b.seen < len(b.peers); b.seen++ {
 		if !b.posted(b.seen) {
 			return false
 		}
-		raceAcquire(b.seen)
+		raceAcquire(b.peers[b.seen])
 	}
 	return true
 }

@@ -2,14 +2,17 @@ package host
 
 import "github.com/gorun-hpc/gorun/transport"
 
-// A collective is the running call. It alternates between a step of its
+// A collective is the running call of a group. It alternates between a step of its
 // algorithm and a round on the board.
 //
 // All algorithms reduce in rank order, so a result has the same bits on every
 // rank, whichever of them computes it.
 type collective struct {
-	shm        *Shm
-	board      *board
+	shm         *Shm
+	group       transport.Group
+	board       board
+	rank, ranks int
+
 	call       *transport.Call
 	send, recv []byte
 	size       int // of a block
@@ -40,13 +43,13 @@ func (s *Shm) Start(call *transport.Call) transport.Task {
 	if call.Device {
 		return nil
 	}
-	c := &s.collective
-	if c.shm == nil {
-		c.shm, c.board, c.inputs = s, &s.board, make([][]byte, s.size)
+	c, err := s.collectiveOf(call.Group)
+	if err != nil {
+		return transport.Ended(err)
 	}
 	c.call, c.send, c.recv, c.size = call, call.Send.Host(), call.Recv.Host(), call.Bytes()
 	c.waiting, c.compared = false, false
-	if c.size >= directBytes && s.size > 1 {
+	if c.size >= directBytes && c.ranks > 1 {
 		c.use((*collective).locate)
 	} else {
 		c.use(c.twoCopies())
@@ -58,7 +61,7 @@ func (c *collective) use(a algorithm) { c.algorithm, c.rounds, c.done = a, 0, 0 
 
 // twoCopies picks among the algorithms that pass data through the board.
 func (c *collective) twoCopies() algorithm {
-	if c.call.Kind.Reduces() && c.size > noteBytes && c.size*c.shm.size > foldAllBytes {
+	if kind := c.call.Kind; kind.Reduces() && !kind.Scatters() && c.size > noteBytes && c.size*c.ranks > foldAllBytes {
 		return (*collective).slice
 	}
 	return (*collective).relay
@@ -69,7 +72,7 @@ func (c *collective) Poll() (transport.State, error) {
 	state, err := c.step()
 	if state == transport.Done {
 		c.call, c.send, c.recv = nil, nil, nil
-		c.inputs[c.shm.rank] = nil
+		c.inputs[c.rank] = nil
 	}
 	return state, err
 }
@@ -97,8 +100,8 @@ func (c *collective) step() (transport.State, error) {
 		c.rounds++
 		// The last rank to post finds the round complete, so the others need not wake anybody.
 		if c.board.complete() {
-			for rank := range c.shm.size {
-				c.shm.wake(rank)
+			for _, peer := range c.board.peers {
+				c.shm.wake(peer)
 			}
 		}
 	}
@@ -107,12 +110,12 @@ func (c *collective) step() (transport.State, error) {
 
 // stall tells a round that is late from one that will never complete.
 func (c *collective) stall() (transport.State, error) {
-	if err := c.call.Group.Err(); err != nil {
+	if err := c.group.Err(); err != nil {
 		return transport.Done, err
 	}
-	for rank := 0; c.shm.anyLeft && rank < c.shm.size; rank++ {
-		if c.shm.peers[rank].left && !c.board.posted(rank) {
-			return transport.Done, c.call.Group.Lost(rank)
+	for _, rank := range c.group.Gone() {
+		if !c.board.posted(rank) {
+			return transport.Done, c.group.Lost(rank)
 		}
 	}
 	return transport.Waiting, nil
@@ -120,21 +123,31 @@ func (c *collective) stall() (transport.State, error) {
 
 func (c *collective) root() int { return int(c.call.Root) }
 
-// blockOf returns bytes [lo, hi) of rank's block in a buffer that has one for each rank.
-func (c *collective) blockOf(all []byte, rank, lo, hi int) []byte { return all[rank*c.size:][lo:hi] }
+// inputAt returns where, in any rank's Send, the block for rank starts.
+func (c *collective) inputAt(rank int) int {
+	if c.call.Kind.Scatters() {
+		return rank * c.size
+	}
+	return 0
+}
+
+// input returns bytes [lo, hi) of the block that this rank has for rank.
+func (c *collective) input(rank, lo, hi int) []byte { return c.send[c.inputAt(rank):][lo:hi] }
+
+// output returns bytes [lo, hi) of the block that this rank gets from rank.
+func (c *collective) output(rank, lo, hi int) []byte {
+	if c.call.Kind.Gathers() {
+		return c.recv[rank*c.size:][lo:hi]
+	}
+	return c.recv[lo:hi]
+}
 
 // keepOwn copies bytes [lo, hi) of the block that this rank passes to itself, if any.
 func (c *collective) keepOwn(lo, hi int) {
 	if len(c.send) == 0 || len(c.recv) == 0 {
 		return
 	}
-	var dst, src []byte
-	if c.call.Kind == transport.Scatter {
-		dst, src = c.recv[lo:hi], c.blockOf(c.send, c.shm.rank, lo, hi)
-	} else {
-		dst, src = c.blockOf(c.recv, c.shm.rank, lo, hi), c.send[lo:hi]
-	}
-	if &dst[0] != &src[0] {
+	if dst, src := c.output(c.rank, lo, hi), c.input(c.rank, lo, hi); &dst[0] != &src[0] {
 		copy(dst, src)
 	}
 }

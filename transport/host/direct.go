@@ -31,15 +31,18 @@ func (c *collective) locate() (outcome, error) {
 		binary.LittleEndian.PutUint64(note[8:], uint64(recv))
 		note[16] = flag((sendMappable || len(c.send) == 0) && (recvMappable || len(c.recv) == 0))
 		if location(note).mappable() || c.kernelPays() {
-			c.call.Group.Expose()
+			c.group.Expose()
 		}
 		return meet, nil
 	}
-	mappable := true
-	for rank := range c.shm.size {
-		mappable = mappable && c.locationOf(rank).mappable()
+	mappable, swaps := true, false
+	for rank := range c.ranks {
+		l := c.locationOf(rank)
+		mappable = mappable && l.mappable()
+		// In place, an Alltoall would overwrite blocks that others have yet to read.
+		swaps = swaps || c.call.Kind == transport.Alltoall && l.send() == l.recv()
 	}
-	if mappable || c.kernelPays() {
+	if !swaps && (mappable || c.kernelPays()) {
 		c.use((*collective).direct)
 	} else {
 		c.use(c.twoCopies())
@@ -60,7 +63,7 @@ func (c *collective) kernelPays() bool {
 // spoils no input, so then all ranks start again with two copies.
 func (c *collective) direct() (outcome, error) {
 	if c.rounds > 0 {
-		for rank := range c.shm.size {
+		for rank := range c.ranks {
 			if c.board.incoming(rank, 1)[0] != 0 {
 				c.use(c.twoCopies())
 				return again, nil
@@ -92,23 +95,21 @@ func flag(b bool) byte {
 // copyShare does the next piece of this rank's copying. The root only copies its
 // own block, so that the ranks' copies run side by side.
 func (c *collective) copyShare() (more bool, err error) {
-	me, root := c.shm.rank, c.root()
+	me, root := c.rank, c.root()
 	lo, hi := c.done, min(c.done+moveBytes, c.size)
-	at := elem.Address(lo)
+	at := elem.Address(c.inputAt(me) + lo)
 	switch kind := c.call.Kind; {
-	case kind == transport.Allgather:
-		for rank := 0; rank < c.shm.size && err == nil; rank++ {
+	case kind == transport.Allgather, kind == transport.Alltoall:
+		for rank := 0; rank < c.ranks && err == nil; rank++ {
 			if rank != me {
-				err = c.shm.reach(rank, c.locationOf(rank).send()+at, c.blockOf(c.recv, rank, lo, hi), fromPeer)
+				err = c.reach(rank, c.locationOf(rank).send()+at, c.output(rank, lo, hi), fromPeer)
 			}
 		}
 	case me == root:
-	case kind == transport.Broadcast:
-		err = c.shm.reach(root, c.locationOf(root).send()+at, c.recv[lo:hi], fromPeer)
-	case kind == transport.Scatter:
-		err = c.shm.reach(root, c.locationOf(root).send()+elem.Address(me*c.size)+at, c.recv[lo:hi], fromPeer)
+	case kind == transport.Broadcast, kind == transport.Scatter:
+		err = c.reach(root, c.locationOf(root).send()+at, c.recv[lo:hi], fromPeer)
 	case kind == transport.Gather:
-		err = c.shm.reach(root, c.locationOf(root).recv()+elem.Address(me*c.size)+at, c.send[lo:hi], toPeer)
+		err = c.reach(root, c.locationOf(root).recv()+elem.Address(me*c.size+lo), c.send[lo:hi], toPeer)
 	}
 	c.keepOwn(lo, hi)
 	c.done = hi
@@ -119,16 +120,19 @@ func (c *collective) copyShare() (more bool, err error) {
 // stores it in all outputs. No other rank touches that slice of any buffer, so
 // it is safe in place.
 func (c *collective) foldShare() (more bool, err error) {
-	me, ranks := c.shm.rank, c.shm.size
-	width := roundUp(ceilDiv(c.size, ranks), cellBytes)
-	end := min((me+1)*width, c.size)
-	lo := min(me*width+c.done, end)
+	me, ranks := c.rank, c.ranks
+	start, end := 0, c.size // a ReduceScatter has a block for each rank already
+	if c.call.Kind != transport.ReduceScatter {
+		width := roundUp(ceilDiv(c.size, ranks), cellBytes)
+		start, end = me*width, min((me+1)*width, c.size)
+	}
+	lo := min(start+c.done, end)
 	hi := min(lo+foldBytes, end)
 	if lo == hi {
 		return false, nil
 	}
 	for rank := range ranks {
-		if c.inputs[rank], err = c.mapped(rank, c.send, c.locationOf(rank).send(), lo, hi); err != nil {
+		if c.inputs[rank], err = c.mapped(rank, c.send, c.locationOf(rank).send(), c.inputAt(me)+lo, c.inputAt(me)+hi); err != nil {
 			return false, err
 		}
 	}
@@ -143,7 +147,7 @@ func (c *collective) foldShare() (more bool, err error) {
 	reduce.Fold(result, c.inputs, c.call.Type, c.call.Op)
 	for rank := 0; c.call.Kind == transport.Allreduce && rank < ranks && err == nil; rank++ {
 		if rank != me {
-			err = c.shm.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
+			err = c.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
 		}
 	}
 	c.done += foldBytes
@@ -152,8 +156,12 @@ func (c *collective) foldShare() (more bool, err error) {
 
 // mapped returns bytes [lo, hi) of rank's buffer at address, which is own on this rank.
 func (c *collective) mapped(rank int, own []byte, address elem.Address, lo, hi int) ([]byte, error) {
-	if rank == c.shm.rank {
+	if rank == c.rank {
 		return own[lo:hi], nil
 	}
-	return c.shm.view(rank, address+elem.Address(lo), hi-lo)
+	return c.shm.view(c.board.peers[rank], address+elem.Address(lo), hi-lo)
+}
+
+func (c *collective) reach(rank int, address elem.Address, local []byte, dir direction) error {
+	return c.shm.reach(c.board.peers[rank], address, local, dir)
 }

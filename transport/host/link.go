@@ -92,7 +92,7 @@ func (s *Shm) readNews() {
 		// Presence is read first, so that the ring of a rank that has left is not missed.
 		p := &s.peers[rank]
 		if !p.left && presence(p.mailbox.presence.Load()) != present {
-			p.left, s.anyLeft = true, true
+			p.left = true
 			s.leaving = append(s.leaving, rank)
 		}
 		if p.in == nil && mine.hasSender(rank) {

@@ -19,23 +19,23 @@ const (
 	page = 4096
 )
 
-// A segment is the memory that a machine's ranks share. It is sparse: a ring or
-// a block takes memory only once it is used.
+// A segment is the memory that a machine's ranks share. It is sparse: a ring
+// takes memory only once it is used.
 //
 //	mailboxes  one for each rank
-//	slots      two for each rank, for collectives
-//	blocks     likewise
 //	rings      one for each ordered pair of ranks
+//
+// Its file goes on with a board for each group, in the order of their IDs.
 type segment struct {
 	layout
 	memory []byte
 }
 
 type layout struct {
-	ranks                int
-	ringData             int // bytes for payloads in each ring
-	slots, blocks, rings int // offsets
-	total                int
+	ranks    int
+	ringData int // bytes for payloads in each ring
+	rings    int // their offset
+	total    int
 }
 
 const (
@@ -46,11 +46,16 @@ const (
 
 func layoutFor(ranks int) layout {
 	l := layout{ranks: ranks, ringData: ringDataBytes(ranks)}
-	l.slots = ranks * mailboxBytes
-	l.blocks = roundUp(l.slots+2*ranks*slotBytes, page)
-	l.rings = l.blocks + 2*ranks*blockBytes
+	l.rings = roundUp(ranks*mailboxBytes, page)
 	l.total = l.rings + ranks*ranks*(ringHead+l.ringData)
 	return l
+}
+
+// boardOffset returns where in the file the board of the group with that ID starts.
+func (l *layout) boardOffset(id int) int {
+	// Mappings start at a multiple of the page size, which is 64 KiB on some machines.
+	const unit = 64 << 10
+	return roundUp(l.total, unit) + id*roundUp(boardBytes(l.ranks), unit)
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
@@ -74,14 +79,6 @@ func overlay[T any](memory []byte, offset int) *T {
 }
 
 func (s *segment) mailbox(rank int) *mailbox { return overlay[mailbox](s.memory, rank*mailboxBytes) }
-
-func (s *segment) slot(rank, side int) *slot {
-	return overlay[slot](s.memory, s.slots+(2*rank+side)*slotBytes)
-}
-
-func (s *segment) block(rank, side int) []byte {
-	return s.memory[s.blocks+(2*rank+side)*blockBytes:][:blockBytes]
-}
 
 func (s *segment) ring(from, to int) (*ring, []byte) {
 	offset := s.rings + (to*s.ranks+from)*(ringHead+s.ringData)

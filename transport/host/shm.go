@@ -41,11 +41,13 @@ type Shm struct {
 	news    uint32 // the value of the mailbox's counter that has been acted on
 	inbound []*consumer
 	leaving []int // ranks that have left, until the engine has heard so
-	anyLeft bool
 	starved []int // ranks whose ring has been full since the last Arm
 
-	board      board
-	collective collective
+	// The Offload.
+	groups    map[transport.Group]*collective
+	latest    *collective
+	retireErr error // a board could not be cleared, so no new one can be trusted
+
 	spareMoves []*move
 
 	bell     bell
@@ -67,7 +69,7 @@ type neighbour struct {
 // NewShm returns the factory of the shared-memory transport.
 func NewShm(options ShmOptions) transport.Factory {
 	return func(ctx context.Context, env transport.Env) (transport.Transport, error) {
-		s := &Shm{env: env, rank: env.Rank(), size: env.Size(), stop: make(chan struct{})}
+		s := &Shm{env: env, rank: env.Rank(), size: env.Size(), groups: map[transport.Group]*collective{}, stop: make(chan struct{})}
 		if err := s.join(ctx, options); err != nil {
 			return nil, errors.Join(fmt.Errorf("shared memory: %w", err), s.release())
 		}
@@ -121,7 +123,6 @@ func (s *Shm) join(ctx context.Context, options ShmOptions) (err error) {
 		s.peers[rank] = neighbour{pid: int(h.Bell.PID), mailbox: s.segment.mailbox(rank)}
 		s.bell.peers = append(s.bell.peers, peerBell{ref: h.Bell})
 	}
-	s.board = newBoard(&s.segment, s.rank)
 	if err := s.holdLifeLock(); err != nil {
 		return err
 	}
@@ -151,6 +152,9 @@ func (s *Shm) release() error {
 		for _, window := range s.peers[i].windows {
 			err = errors.Join(err, unix.Munmap(window))
 		}
+	}
+	for _, c := range s.groups {
+		err = errors.Join(err, unix.Munmap(c.board.memory))
 	}
 	if s.segment.memory != nil {
 		err = errors.Join(err, unix.Munmap(s.segment.memory))

@@ -9,8 +9,8 @@ import "github.com/gorun-hpc/gorun/internal/reduce"
 // its input to the others' slices of chunk k and, in the gap where its own slice
 // would be, with its result for chunk k-1. So each chunk costs a single round.
 func (c *collective) slice() (outcome, error) {
-	cut := newCut(c.size, c.shm.size)
-	me, k := c.shm.rank, c.rounds
+	cut := newCut(c.size, c.ranks)
+	me, k := c.rank, c.rounds
 
 	if k < cut.chunks {
 		block := c.board.nextBlock(me)
@@ -34,7 +34,7 @@ func (c *collective) slice() (outcome, error) {
 		}
 	}
 	if k >= 2 && len(c.recv) > 0 {
-		for rank := range c.shm.size {
+		for rank := range c.ranks {
 			if lo, hi := cut.slice(k-2, rank); rank != me {
 				copy(c.recv[lo:hi], c.board.lastBlock(rank)[rank*cut.width:])
 			}

@@ -164,6 +164,6 @@ func TestMemoryWithoutAHandleStillTravels(t *testing.T) {
 		p, err := device.Driver().(*cudasim.Process).AllocPooled(device.Context(), large)
 		b, got := collective.Device[byte](gpu.Ptr(p), large), make([]byte, large)
 		return errors.Join(err, exchangeFrom(ctx, c, gpu.Ptr(p), large, 1), c.Allreduce(ctx, b, b, collective.Xor),
-			gpu.Download(d, got, gpu.Ptr(p)), equal("x xor x", got, make([]byte, large)), carriedBy(c, "staging"))
+			gpu.Download(d, got, gpu.Ptr(p)), equal("x xor x", got, make([]byte, large)), carriedBy(c, "cudaipc"))
 	})
 }

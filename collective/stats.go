@@ -2,7 +2,6 @@ package collective
 
 import (
 	"github.com/gorun-hpc/gorun/internal/engine"
-	"github.com/gorun-hpc/gorun/ipccache"
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc"
 	"github.com/gorun-hpc/gorun/transport/host"
@@ -13,8 +12,9 @@ type Stats struct {
 	// Transports is keyed by name: "shm", "cudaipc", "staging", or that of an
 	// added transport. Staged data also passes through shm, and counts in both.
 	Transports map[string]Traffic
-	// IPCCache describes this rank's mappings of its peers' device memory.
-	IPCCache ipccache.Stats
+	// IPCCache describes this rank's mappings of its peers' device memory, and
+	// its bounce buffer.
+	IPCCache cudaipc.Stats
 	// Pinned describes the host memory that staging has pinned.
 	Pinned host.PinnedStats
 	// Comms counts those from Dup and Split on which Close has not been called.
@@ -39,7 +39,7 @@ func (c *Comm) Stats() Stats {
 		stats.Transports[t.Name()] = Traffic(traffic)
 		switch t := t.(type) {
 		case *cudaipc.Transport:
-			stats.IPCCache = t.CacheStats()
+			stats.IPCCache = t.Stats()
 		case *host.Staging:
 			stats.Pinned = t.PinnedStats()
 		}

@@ -150,9 +150,9 @@ func randomStep(t *testing.T, d *driver, rng *rand.Rand) {
 	switch rng.IntN(10) {
 	case 0:
 		before := d.mappingOf(key)
-		d.cache.Drop(only(key))
+		d.cache.DropKey(key)
 		if before != nil && before == d.mappingOf(key) {
-			t.Errorf("Drop left %d open", key)
+			t.Errorf("DropKey left %d open", key)
 		}
 	case 1:
 		d.cache.DropIdle(only(key))

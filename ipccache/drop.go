@@ -4,16 +4,34 @@ import "slices"
 
 // Drop closes every mapping whose key matches, waiting for those in use to be
 // released. When it returns they are closed, including any that another
-// goroutine was opening or evicting when it was called.
+// goroutine was opening or evicting when it was called. It returns how many it
+// closed itself.
 //
 // Meanwhile, requests for those keys are refused, so that new users cannot put
 // the close off for ever; other keys are served as usual. match runs with the
 // Cache locked: it must be quick, and must not call the Cache.
-func (c *Cache[K, V]) Drop(match func(K) bool) {
-	for doomed := c.doom(match); len(doomed) > 0; {
+func (c *Cache[K, V]) Drop(match func(K) bool) int {
+	return c.drop(func() []*entry[K, V] { return c.matching(match) })
+}
+
+// DropKey is Drop for one key, in constant time.
+func (c *Cache[K, V]) DropKey(key K) int {
+	return c.drop(func() []*entry[K, V] {
+		if e := c.entries[key]; e != nil {
+			return []*entry[K, V]{e}
+		}
+		return nil
+	})
+}
+
+func (c *Cache[K, V]) drop(find func() []*entry[K, V]) (closed int) {
+	for doomed := c.doom(find); len(doomed) > 0; {
 		c.awaitAnyIdle(doomed)
-		doomed = c.closeDoomed(doomed)
+		var n int
+		doomed, n = c.closeDoomed(doomed)
+		closed += n
 	}
+	return closed
 }
 
 // DropIdle closes the mappings that match and are not in use, and returns how
@@ -29,13 +47,13 @@ func (c *Cache[K, V]) DropIdle(match func(K) bool) int {
 	return len(idle)
 }
 
-// doom bars new users from the matching entries, and returns those entries.
-func (c *Cache[K, V]) doom(match func(K) bool) []*entry[K, V] {
+// doom bars new users from the entries that find returns, and returns those.
+func (c *Cache[K, V]) doom(find func() []*entry[K, V]) []*entry[K, V] {
 	c.driver.Lock() // waits out the opens and closes under way
 	defer c.driver.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	doomed := c.matching(match)
+	doomed := find()
 	for _, e := range doomed {
 		e.doomed = true
 	}
@@ -51,7 +69,7 @@ func (c *Cache[K, V]) awaitAnyIdle(doomed []*entry[K, V]) {
 }
 
 // closeDoomed closes the idle entries of doomed, and returns the others.
-func (c *Cache[K, V]) closeDoomed(doomed []*entry[K, V]) (inUse []*entry[K, V]) {
+func (c *Cache[K, V]) closeDoomed(doomed []*entry[K, V]) (inUse []*entry[K, V], closed int) {
 	c.driver.Lock()
 	defer c.driver.Unlock()
 	var idle []*entry[K, V]
@@ -67,7 +85,7 @@ func (c *Cache[K, V]) closeDoomed(doomed []*entry[K, V]) (inUse []*entry[K, V]) 
 	c.detach(idle)
 	c.mu.Unlock()
 	c.closeDetached(idle, &c.stats.Drops)
-	return inUse
+	return inUse, len(idle)
 }
 
 // matching returns the entries whose keys match, oldest first. The caller holds c.mu.

@@ -126,8 +126,20 @@ func (m *machine) DropIdle(t *rapid.T) {
 // Drop spares the keys in use, for which it would wait for ever.
 func (m *machine) Drop(t *rapid.T) {
 	match := drawMatch(t)
-	m.driver.cache.Drop(func(key int) bool { return match(key) && m.model.users[key] == 0 })
-	m.model.dropIdle(match)
+	got := m.driver.cache.Drop(func(key int) bool { return match(key) && m.model.users[key] == 0 })
+	if want := m.model.dropIdle(match); got != want {
+		t.Fatalf("Drop returned %d, want %d", got, want)
+	}
+}
+
+func (m *machine) DropKey(t *rapid.T) {
+	key := rapid.IntRange(0, keys-1).Draw(t, "key")
+	if m.model.users[key] > 0 {
+		t.Skip("DropKey would wait for ever")
+	}
+	if got, want := m.driver.cache.DropKey(key), m.model.dropIdle(only(key)); got != want {
+		t.Fatalf("DropKey returned %d, want %d", got, want)
+	}
 }
 
 // Check runs after every action.

@@ -18,15 +18,23 @@ type address struct {
 	size    int      // of the allocation
 	offset  int
 	handle  cuda.IPCHandle // zero unless the allocation is exported
+	bounce  bool           // the allocation is its owner's bounce buffer
 }
 
-const addressBytes = 5*8 + len(cuda.UUID{}) + len(cuda.IPCHandle{})
+const addressBytes = 5*8 + len(cuda.UUID{}) + len(cuda.IPCHandle{}) + 1
 
 func (a *address) appendTo(b []byte) []byte {
 	for _, word := range [...]uint64{uint64(a.process), uint64(a.id), uint64(a.base), uint64(a.size), uint64(a.offset)} {
 		b = binary.LittleEndian.AppendUint64(b, word)
 	}
-	return append(append(b, a.device[:]...), a.handle[:]...)
+	return append(append(append(b, a.device[:]...), a.handle[:]...), bit(a.bounce))
+}
+
+func bit(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func decodeAddress(owner int, b []byte) address {
@@ -40,6 +48,7 @@ func decodeAddress(owner int, b []byte) address {
 		offset:  int(word(4)),
 		device:  cuda.UUID(b[40:]),
 		handle:  cuda.IPCHandle(b[40+len(cuda.UUID{}):]),
+		bounce:  b[addressBytes-1] != 0,
 	}
 }
 

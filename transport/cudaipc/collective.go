@@ -1,21 +1,23 @@
 package cudaipc
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc/internal/kernels"
 )
 
+var errTooManyRanks = fmt.Errorf("%w: its kernels reduce over at most %d ranks", transport.ErrDeclined, kernels.MaxBuffers)
+
 // Start implements transport.Offload.
 func (t *Transport) Start(call *transport.Call) transport.Task {
-	if !call.Device || call.Kind.Reduces() && call.Group.Size() > kernels.MaxBuffers {
+	if !call.Device {
 		return nil
 	}
-	c := &collective{transport: t, call: call}
+	if call.Kind.Reduces() && call.Group.Size() > kernels.MaxBuffers {
+		return ended{errTooManyRanks}
+	}
+	c := &collective{transport: t}
 	var err error
 	if c.send, err = t.locate(call.Send, true); err != nil {
 		return ended{err}
@@ -24,50 +26,31 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 		return ended{err}
 	}
 	call.Group.Expose()
-	c.vote(c.recv.appendTo(c.send.appendTo(make([]byte, 0, 2*addressBytes))), (*collective).plan)
+	c.call = call
+	c.vote(c.recv.appendTo(c.send.appendTo(make([]byte, 0, 2*addressBytes))), (*collective).begin)
 	return c
 }
 
-// A collective is a chain of tasks. The ranks exchange addresses, each GPU's
-// driver does that GPU's share of the work, and they exchange verdicts. No
-// kernel ever waits for another, so ranks can share a GPU.
+// In a collective the ranks exchange addresses, each GPU's driver does that GPU's
+// share of the work, and they exchange verdicts. No kernel ever waits for
+// another, so ranks can share a GPU.
 type collective struct {
+	chain[collective]
 	transport  *Transport
-	call       *transport.Call
 	send, recv address
-
-	task    transport.Task
-	then    func(*collective, error) (transport.State, error) // takes the task's result
-	ballots []byte
-
-	job   *job  // on a driver
-	alone bool  // there is no other driver
-	err   error // of the job
+	plan       plan
+	job        *job // on a driver
 }
 
 // Poll implements transport.Task.
-func (c *collective) Poll() (transport.State, error) {
-	state, err := c.task.Poll()
-	if state != transport.Done {
-		return state, nil
-	}
-	if state, err = c.then(c, err); state == transport.Done && c.job != nil {
-		c.job.release()
-	}
-	return state, err
-}
+func (c *collective) Poll() (transport.State, error) { return c.poll(c) }
 
 // Event implements transport.Queued.
 func (c *collective) Event() transport.Event {
-	if c.job == nil || !c.alone {
+	if c.job == nil || len(c.plan.drivers) > 1 {
 		return 0
 	}
 	return c.job.Event()
-}
-
-func (c *collective) vote(ballot []byte, then func(*collective, error) (transport.State, error)) {
-	c.ballots = make([]byte, len(ballot)*c.call.Group.Size())
-	c.task, c.then = c.call.Group.Nest(c.call.Vote(ballot, c.ballots)), then
 }
 
 func (c *collective) lend(rank int) {
@@ -76,8 +59,8 @@ func (c *collective) lend(rank int) {
 	c.transport.exports.lend(&c.recv, peer)
 }
 
-// plan follows the exchange of addresses.
-func (c *collective) plan(err error) (transport.State, error) {
+// begin follows the exchange of addresses.
+func (c *collective) begin(err error) (transport.State, error) {
 	if err != nil {
 		// The vote may have gone through on others.
 		for rank := range c.call.Group.Size() {
@@ -85,82 +68,60 @@ func (c *collective) plan(err error) (transport.State, error) {
 		}
 		return transport.Done, err
 	}
-	p := c.transport.newPlan(c.call, c.ballots)
-	if p.swapsInPlace() {
-		return transport.Done, fmt.Errorf("%w: an Alltoall in place cannot be done by plain copies", transport.ErrDeclined)
+	c.plan = c.transport.newPlan(c.call, c.ballots)
+	if c.plan.swapsInPlace() {
+		return c.end(inPlace)
 	}
-	for _, driver := range p.drivers {
+	for _, driver := range c.plan.drivers {
 		c.lend(driver)
 	}
-	c.task, c.then = ended{}, (*collective).report
-	if p.drives() {
-		c.job, c.alone = p.job(), len(p.drivers) == 1
-		c.task = c.job
+	if c.plan.drives() {
+		c.job = c.plan.job()
 	}
-	if c.call.Kind.Reduces() && len(p.drivers) > 1 {
+	switch {
+	case !c.call.Kind.Reduces() || len(c.plan.drivers) == 1:
+		return c.work()
+	case c.job == nil:
+		return c.propose(nil)
+	default:
 		// A reduction in place spoils its input, so no driver starts until all can.
-		c.then = (*collective).propose
-		if c.job != nil {
-			c.task = &c.job.lease
-		}
+		return c.follow(&c.job.lease, (*collective).propose)
 	}
-	return transport.Moved, nil
 }
 
 // propose follows the lease, when there are several drivers.
 func (c *collective) propose(err error) (transport.State, error) {
-	c.vote([]byte{verdictOn(err)}, (*collective).commit)
-	return transport.Moved, nil
+	return c.report(err, nil, (*collective).commit)
 }
 
 func (c *collective) commit(err error) (transport.State, error) {
-	if _, err := c.conclude(err); err != nil {
-		return transport.Done, err
+	if err := c.tally(err); err != nil {
+		return c.end(err)
 	}
-	c.task, c.then = ended{}, (*collective).report
+	return c.work()
+}
+
+func (c *collective) work() (transport.State, error) {
+	if c.job == nil {
+		return c.worked(nil)
+	}
+	return c.follow(c.job, (*collective).worked)
+}
+
+func (c *collective) worked(err error) (transport.State, error) {
+	return c.report(err, nil, func(c *collective, err error) (transport.State, error) { return c.end(c.tally(err)) })
+}
+
+// end takes a result that all members share, and starts again on the bounce
+// buffers if those can help.
+func (c *collective) end(err error) (transport.State, error) {
 	if c.job != nil {
-		c.task = c.job
+		c.job.release()
 	}
-	return transport.Moved, nil
-}
-
-// report follows the job.
-func (c *collective) report(err error) (transport.State, error) {
-	c.err = err
-	c.vote([]byte{verdictOn(err)}, (*collective).conclude)
-	return transport.Moved, nil
-}
-
-// conclude follows an exchange of verdicts.
-func (c *collective) conclude(err error) (transport.State, error) {
-	switch rank := slices.Index(c.ballots, failed); {
-	case verdictOn(c.err) == failed:
-		return transport.Done, c.err
-	case err != nil:
+	if !verdictOn(err).bounces() {
 		return transport.Done, err
-	case rank >= 0:
-		return transport.Done, fmt.Errorf("%w: the GPU of rank %d failed", errs.ErrPeerFailed, rank)
-	case slices.Contains(c.ballots, declined):
-		return transport.Done, transport.ErrDeclined
-	default:
-		return transport.Done, nil
 	}
-}
-
-// The verdicts.
-const (
-	fine byte = iota
-	declined
-	failed
-)
-
-func verdictOn(err error) byte {
-	switch {
-	case err == nil:
-		return fine
-	case errors.Is(err, transport.ErrDeclined):
-		return declined
-	default:
-		return failed
-	}
+	return c.follow(c.transport.bounced(c.call, c.plan, err), func(_ *collective, err error) (transport.State, error) {
+		return transport.Done, err
+	})
 }

@@ -3,7 +3,8 @@
 //
 // A rank reaches a peer's buffer by mapping the allocation it lies in. Mappings
 // are kept in a bounded cache (lease.go), and the owner has them closed before it
-// frees the memory (exports.go). What cannot be mapped is declined.
+// frees the memory (exports.go). What cannot be mapped goes through a fixed bounce
+// buffer (bounce.go), and failing that is declined with the reason (verdict.go).
 //
 // A GPU takes about 140 µs to switch between processes, so of the ranks that
 // share one, the lower end of a message copies it, and in a collective only the
@@ -14,10 +15,13 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
+	"math"
 	"sync"
 	"sync/atomic"
 
+	"github.com/gorun-hpc/gorun/internal/config"
 	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/ipccache"
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc/internal/kernels"
@@ -35,16 +39,28 @@ type Transport struct {
 	device  *cuda.Device
 	process processID
 	stream  cuda.Stream
-	cache   atomic.Pointer[mappings]
+	// The peers' bounce buffers live as long as the peers do, so mapping them pins
+	// nothing, and they are outside the bounds of the cache.
+	bounceMappings *mappings
+	cache          atomic.Pointer[mappings]
 
 	kernels     func() (*kernels.Set, error) // loads them on the first call
 	loaded      atomic.Bool                  // that call has returned
 	spareEvents []cuda.Event
 	drivenPeers map[int]bool // those known to leave all copying to this rank
 
-	exports exports
+	exports     exports
+	revocations atomic.Int64
+	outbox      backlog[letter]
+
+	bounce     bounce
+	lastTicket ticket
+	replies    map[ticket]*reply // that this rank waits for
+	orders     backlog[order]    // that peers wait for
+	copying    sync.Mutex        // held while their copies are on the GPU
 
 	mu       sync.Mutex
+	bars     map[int]verdict // by peer
 	closed   bool
 	closeErr error // from closing mappings
 	stop     chan struct{}
@@ -56,7 +72,8 @@ type Options struct {
 	// Cache bounds the mappings that a rank holds. Negative Bytes stand for an
 	// eighth of its device's memory.
 	Cache ipccache.Limits
-	// BounceBytes is the size of the buffer that carries what cannot be mapped, or 0 for none.
+	// BounceBytes is the size of the buffer that carries what cannot be mapped:
+	// at least 2 MiB, or 0 for none.
 	BounceBytes int64
 	// GPUPerRank treats ranks that share a GPU as if each had its own. All ranks must agree.
 	GPUPerRank bool
@@ -64,24 +81,22 @@ type Options struct {
 
 // New returns the transport's factory.
 func New(options Options) transport.Factory {
-	limits := options.Cache
 	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
-		t := &Transport{env: env, rank: env.Rank(), limits: limits, gpuPerRank: options.GPUPerRank, drivenPeers: map[int]bool{}, stop: make(chan struct{})}
-		t.exports.init(env)
+		if options.BounceBytes != 0 && options.BounceBytes < config.MinBounceBytes {
+			return nil, errs.Invalidf("a bounce buffer of %d bytes is below the smallest, %d", options.BounceBytes, config.MinBounceBytes)
+		}
+		t := &Transport{
+			env: env, rank: env.Rank(), limits: options.Cache, gpuPerRank: options.GPUPerRank,
+			drivenPeers: map[int]bool{}, replies: map[ticket]*reply{}, bars: map[int]verdict{}, stop: make(chan struct{}),
+		}
+		t.bounce.transport, t.bounce.bytes = t, int(options.BounceBytes)
+		t.exports.init(t.post)
 		return t, nil
 	}
 }
 
 // Name returns "cudaipc".
 func (t *Transport) Name() string { return "cudaipc" }
-
-// CacheStats describes the cache of mappings. It may be called at any time.
-func (t *Transport) CacheStats() ipccache.Stats {
-	if cache := t.cache.Load(); cache != nil {
-		return cache.Stats()
-	}
-	return ipccache.Stats{}
-}
 
 // processID is equal for ranks that share an address space.
 type processID uint64
@@ -112,8 +127,9 @@ func (t *Transport) open() error {
 		defer t.loaded.Store(true)
 		return kernels.Load(device)
 	})
+	t.bounceMappings = ipccache.New(ipccache.Limits{Entries: t.env.Size(), Bytes: math.MaxInt64}, t.closeMapping)
 	t.cache.Store(ipccache.New(t.limits, t.closeMapping))
-	device.AddHolder(&t.exports)
+	device.AddHolder((*holder)(t))
 	t.spawn(func() { t.exports.sweep(device.Driver(), t.stop) })
 	return nil
 }
@@ -130,8 +146,11 @@ func (t *Transport) spawn(f func()) {
 // Close closes this rank's mappings and waits for the peers to close theirs of
 // its memory, which the program may then free.
 func (t *Transport) Close() error {
-	t.drop(func(mappingKey) bool { return true })
-	t.exports.unshareAll()
+	if cache := t.cache.Load(); cache != nil {
+		cache.Drop(everyMapping)
+		t.bounceMappings.Drop(everyMapping)
+	}
+	t.exports.unshare(t.exports.all()...)
 
 	t.mu.Lock()
 	t.closed = true
@@ -142,9 +161,9 @@ func (t *Transport) Close() error {
 		return nil
 	}
 
-	t.device.RemoveHolder(&t.exports)
+	t.device.RemoveHolder((*holder)(t))
 	driver, context := t.device.Driver(), t.device.Context()
-	err := errors.Join(t.closeErr, driver.DestroyStream(context, t.stream))
+	err := errors.Join(t.closeErr, t.bounce.free(), driver.DestroyStream(context, t.stream))
 	for _, event := range t.spareEvents {
 		err = errors.Join(err, driver.DestroyEvent(context, event))
 	}

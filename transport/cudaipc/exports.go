@@ -1,19 +1,19 @@
 package cudaipc
 
 import (
-	"encoding/binary"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
-	"github.com/gorun-hpc/gorun/transport"
 )
 
-// sweepEvery bounds how long peers keep memory that was freed behind our back.
-const sweepEvery = 50 * time.Millisecond
+const (
+	// sweepEvery bounds how long peers keep memory that was freed behind our back.
+	sweepEvery = 50 * time.Millisecond
+	// A new export checks this many of the latest ones, and this many others.
+	checksPerExport = 8
+)
 
 var errFreedInUse = errors.New("a device buffer was freed while an operation used it")
 
@@ -21,22 +21,33 @@ var errFreedInUse = errors.New("a device buffer was freed while an operation use
 // mapping keeps memory allocated after its owner frees it, so the owner recalls
 // the mappings first.
 type exports struct {
-	env transport.Env
+	post func(peer int, msg []byte)
 
-	mu   sync.Mutex // never held across env.Notify, which takes the engine's lock
-	byID map[cuda.BufferID]*export
-	left map[int]bool
+	mu     sync.Mutex
+	byID   map[cuda.BufferID]*export
+	latest [checksPerExport]cuda.BufferID
+	left   map[int]bool
 }
 
 type export struct {
-	base      cuda.Ptr
+	allocation
 	handle    cuda.IPCHandle
 	importers map[int]bool
 	recalled  chan struct{} // not nil during a recall, and closed when it is over
 }
 
-func (x *exports) init(env transport.Env) {
-	x.env, x.byID, x.left = env, map[cuda.BufferID]*export{}, map[int]bool{}
+type allocation struct {
+	id   cuda.BufferID
+	base cuda.Ptr
+}
+
+func (a allocation) freed(driver cuda.Driver) bool {
+	now, found, err := driver.Lookup(a.base)
+	return err == nil && (!found || now.ID != a.id)
+}
+
+func (x *exports) init(post func(int, []byte)) {
+	x.post, x.byID, x.left = post, map[cuda.BufferID]*export{}, map[int]bool{}
 }
 
 // handle returns the handle of a, or a zero one if it cannot be shared now.
@@ -49,13 +60,36 @@ func (x *exports) handle(driver cuda.Driver, a cuda.Allocation) cuda.IPCHandle {
 		if err != nil {
 			return cuda.IPCHandle{}
 		}
-		e = &export{base: a.Base, handle: handle, importers: map[int]bool{}}
+		x.checkSome(driver)
+		e = &export{allocation: allocation{a.ID, a.Base}, handle: handle, importers: map[int]bool{}}
 		x.byID[a.ID] = e
+		copy(x.latest[1:], x.latest[:])
+		x.latest[0] = a.ID
 	}
 	if e.recalled != nil {
 		return cuda.IPCHandle{}
 	}
 	return e.handle
+}
+
+// checkSome recalls what other code has freed without waiting for the sweep. The
+// latest exports are the likeliest, and a random sample of the rest keeps the dead
+// to a small share of the table. Finding one costs no check, since it happens once
+// to each, so the work is constant for each export. The caller holds x.mu.
+func (x *exports) checkSome(driver cuda.Driver) {
+	for _, id := range x.latest {
+		if e := x.byID[id]; e != nil && e.recalled == nil && e.freed(driver) {
+			x.recall(e)
+		}
+	}
+	checks := checksPerExport
+	for _, e := range x.byID {
+		if e.recalled == nil && e.freed(driver) {
+			x.recall(e)
+		} else if checks--; checks == 0 {
+			return
+		}
+	}
 }
 
 // lend records that peer may map the allocation of a.
@@ -67,62 +101,67 @@ func (x *exports) lend(a *address, peer int) {
 	}
 }
 
-// recall asks the importers of id to close it. The channel is closed once they
-// have, and is nil if there are none.
-func (x *exports) recall(id cuda.BufferID) <-chan struct{} {
-	x.mu.Lock()
-	e := x.byID[id]
-	if e == nil || len(e.importers) == 0 {
-		delete(x.byID, id)
-		x.mu.Unlock()
-		return nil
+// recall asks the importers of e to close it, and forgets e once they have. The
+// caller holds x.mu.
+func (x *exports) recall(e *export) {
+	switch {
+	case len(e.importers) == 0:
+		delete(x.byID, e.id)
+	case e.recalled == nil:
+		e.recalled = make(chan struct{})
+		for peer := range e.importers {
+			x.post(peer, notice(pleaseClose, e.id))
+		}
 	}
-	var ask []int
-	if e.recalled == nil {
-		e.recalled, ask = make(chan struct{}), slices.Collect(maps.Keys(e.importers))
-	}
-	x.mu.Unlock()
-	for _, peer := range ask {
-		x.env.Notify(peer, notice(pleaseClose, id))
-	}
-	return e.recalled
 }
 
-// Trim implements cuda.Holder.
-func (x *exports) Trim() {}
+// recallAll returns a channel for each of ids that has importers, which is closed
+// once it has none.
+func (x *exports) recallAll(ids []cuda.BufferID) (recalls []chan struct{}) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, id := range ids {
+		if e := x.byID[id]; e != nil {
+			if x.recall(e); e.recalled != nil {
+				recalls = append(recalls, e.recalled)
+			}
+		}
+	}
+	return recalls
+}
 
-// Holds implements cuda.Holder.
-func (x *exports) Holds() string { return "" }
-
-// Unshare implements cuda.Sharer.
-func (x *exports) Unshare(id cuda.BufferID) {
-	if recalled := x.recall(id); recalled != nil {
+// unshare returns once no live peer has any of ids mapped.
+func (x *exports) unshare(ids ...cuda.BufferID) {
+	for _, recalled := range x.recallAll(ids) {
 		<-recalled
 	}
 }
 
-func (x *exports) unshareAll() {
-	ids := x.matching(func(cuda.BufferID, *export) bool { return true })
-	for _, id := range ids {
-		x.recall(id)
-	}
-	for _, id := range ids {
-		x.Unshare(id)
-	}
-}
-
-func (x *exports) matching(match func(cuda.BufferID, *export) bool) (ids []cuda.BufferID) {
+func (x *exports) matching(match func(allocation) bool) (ids []cuda.BufferID) {
 	x.mu.Lock()
-	defer x.mu.Unlock()
-	for id, e := range x.byID {
-		if match(id, e) {
-			ids = append(ids, id)
+	all := make([]allocation, 0, len(x.byID))
+	for _, e := range x.byID {
+		all = append(all, e.allocation)
+	}
+	x.mu.Unlock() // which the progress path needs, while match may call the driver
+	for _, a := range all {
+		if match(a) {
+			ids = append(ids, a.id)
 		}
 	}
 	return ids
 }
 
-// sweep recalls allocations that other code has freed, until stop is closed.
+func (x *exports) all() []cuda.BufferID {
+	return x.matching(func(allocation) bool { return true })
+}
+
+// dead lists the allocations that other code has freed.
+func (x *exports) dead(driver cuda.Driver) []cuda.BufferID {
+	return x.matching(func(a allocation) bool { return a.freed(driver) })
+}
+
+// sweep recalls dead allocations until stop is closed.
 func (x *exports) sweep(driver cuda.Driver, stop <-chan struct{}) {
 	ticker := time.NewTicker(sweepEvery)
 	defer ticker.Stop()
@@ -131,12 +170,7 @@ func (x *exports) sweep(driver cuda.Driver, stop <-chan struct{}) {
 		case <-stop:
 			return
 		case <-ticker.C:
-		}
-		for _, id := range x.matching(func(id cuda.BufferID, e *export) bool {
-			now, found, err := driver.Lookup(e.base)
-			return err == nil && (!found || now.ID != id)
-		}) {
-			x.recall(id)
+			x.recallAll(x.dead(driver))
 		}
 	}
 }
@@ -146,7 +180,7 @@ func (x *exports) closedBy(peer int, id cuda.BufferID) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if e := x.byID[id]; e != nil {
-		x.strike(peer, id, e)
+		x.strike(peer, e)
 	}
 }
 
@@ -154,47 +188,14 @@ func (x *exports) peerLeft(peer int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.left[peer] = true
-	for id, e := range x.byID {
-		x.strike(peer, id, e)
+	for _, e := range x.byID {
+		x.strike(peer, e)
 	}
 }
 
-func (x *exports) strike(peer int, id cuda.BufferID, e *export) {
+func (x *exports) strike(peer int, e *export) {
 	if delete(e.importers, peer); e.recalled != nil && len(e.importers) == 0 {
 		close(e.recalled)
-		delete(x.byID, id)
-	}
-}
-
-// noticeKind is the first byte of a notice; a buffer id follows.
-type noticeKind byte
-
-const (
-	pleaseClose noticeKind = iota
-	haveClosed
-)
-
-func notice(kind noticeKind, id cuda.BufferID) []byte {
-	return binary.LittleEndian.AppendUint64([]byte{byte(kind)}, uint64(id))
-}
-
-// Notice implements transport.Listener.
-func (t *Transport) Notice(peer int, msg []byte) {
-	id := cuda.BufferID(binary.LittleEndian.Uint64(msg[1:]))
-	if noticeKind(msg[0]) == haveClosed {
-		t.exports.closedBy(peer, id)
-		return
-	}
-	t.spawn(func() {
-		t.drop(func(k mappingKey) bool { return k == mappingKey{peer, id} })
-		t.env.Notify(peer, notice(haveClosed, id))
-	})
-}
-
-// PeerLeft implements transport.Listener.
-func (t *Transport) PeerLeft(peer int) {
-	t.exports.peerLeft(peer)
-	if t.cache.Load() != nil {
-		t.spawn(func() { t.drop(func(k mappingKey) bool { return k.owner == peer }) })
+		delete(x.byID, e.id)
 	}
 }

@@ -65,6 +65,15 @@ func (j *job) finish(err error) (transport.State, error) {
 	return transport.Done, err
 }
 
+// copy makes j a copy from a to b, or if forth is not set, from b to a.
+func (j *job) copy(t *Transport, a, b address, bytes int, forth bool) {
+	if forth {
+		a, b = b, a
+	}
+	j.queue = t.copyPairs(bytes)
+	j.request(t, []address{a, b})
+}
+
 // copyPairs returns a job's queue function for pointers that alternate between
 // a destination and its source.
 func (t *Transport) copyPairs(bytes int) func([]cuda.Ptr) error {

@@ -18,6 +18,8 @@ type mappingKey struct {
 
 type mappings = ipccache.Cache[mappingKey, cuda.Ptr]
 
+func everyMapping(mappingKey) bool { return true }
+
 // mappingUnit is what the driver shares memory in: a small allocation pins the
 // whole block that it was carved from.
 const mappingUnit = 2 << 20
@@ -28,35 +30,50 @@ type lease struct {
 	transport *Transport
 	addresses []address
 	mapped    []*address // those in other processes, in the order of items and bases
+	cache     *mappings  // that holds them: a lease maps bounce buffers only, or none
 	items     []ipccache.Item[mappingKey]
 	bases     []cuda.Ptr
 
 	errands atomic.Int32 // that are running off the progress path
 	granted bool
+	refusal verdict
 }
 
 // request starts the lease. A cache hit grants it at once. Opening takes 100 µs
 // and closing can wait for the GPU, so a miss is served off the progress path.
 func (l *lease) request(t *Transport, addresses []address) {
-	l.transport, l.addresses = t, addresses
+	if !l.try(t, addresses) {
+		l.alongside(t, l.acquire)
+	}
+}
+
+// try grants or refuses the lease, or reports false if that takes acquire.
+func (l *lease) try(t *Transport, addresses []address) bool {
+	l.transport, l.addresses, l.cache = t, addresses, t.cache.Load()
 	for i := range addresses {
-		a := &addresses[i]
-		if a.process == t.process && a.device == t.device.UUID() {
-			continue
+		switch a := &addresses[i]; {
+		case a.process == t.process && a.device == t.device.UUID():
+		case a.process == t.process:
+			l.refusal = max(l.refusal, sameProcess) // which cannot open its own handles
+		case !a.exported():
+			l.refusal = max(l.refusal, noHandle)
+		default:
+			bytes := int64(a.size+mappingUnit-1) / mappingUnit * mappingUnit
+			l.mapped = append(l.mapped, a)
+			l.items = append(l.items, ipccache.Item[mappingKey]{Key: mappingKey{a.owner, a.id}, Bytes: bytes})
+			if a.bounce {
+				l.cache = t.bounceMappings
+			}
 		}
-		// A process cannot open its own handles, even for another device.
-		if a.process == t.process || !a.exported() {
-			return
-		}
-		bytes := int64(a.size+mappingUnit-1) / mappingUnit * mappingUnit
-		l.mapped = append(l.mapped, a)
-		l.items = append(l.items, ipccache.Item[mappingKey]{Key: mappingKey{a.owner, a.id}, Bytes: bytes})
 	}
 	l.bases = make([]cuda.Ptr, len(l.items))
-	if l.granted = len(l.items) == 0 || t.cache.Load().TryAcquire(l.items, l.bases); l.granted {
-		return
+	if l.granted = l.refusal == fine && (len(l.items) == 0 || l.cache.TryAcquire(l.items, l.bases)); l.granted {
+		return true
 	}
-	l.alongside(t, func() { l.granted = l.acquire() == nil })
+	for _, a := range l.mapped {
+		l.refusal = max(l.refusal, t.barred(a.owner))
+	}
+	return l.refusal != fine
 }
 
 // alongside runs errand off the progress path. The lease waits for it.
@@ -69,32 +86,50 @@ func (l *lease) alongside(t *Transport, errand func()) {
 	})
 }
 
-func (l *lease) acquire() error {
-	t := l.transport
-	cache := t.cache.Load()
-	open := func(i int) (cuda.Ptr, error) {
-		return t.device.Driver().OpenMemory(t.device.Context(), l.mapped[i].handle)
-	}
-	err := cache.Acquire(l.items, l.bases, open)
+// acquire grants or refuses the lease, off the progress path.
+func (l *lease) acquire() {
+	err := l.cache.Acquire(l.items, l.bases, l.open)
 	if errors.Is(err, cuda.ErrAlreadyMapped) {
 		// The owner has freed memory behind our back, and reused its addresses.
-		cache.DropIdle(func(k mappingKey) bool {
+		l.transport.cache.Load().DropIdle(func(k mappingKey) bool {
 			return slices.ContainsFunc(l.mapped, func(a *address) bool { return a.owner == k.owner })
 		})
-		err = cache.Acquire(l.items, l.bases, open)
+		err = l.cache.Acquire(l.items, l.bases, l.open)
 	}
-	return err
+	l.granted, l.refusal = err == nil, verdictOn(err)
+	if errors.Is(err, ipccache.ErrNoRoom) {
+		l.refusal = noRoom
+	} else if l.refusal == failed {
+		l.refusal = notOpened
+	}
 }
 
-// Poll is Done once the lease is granted, or ends with transport.ErrDeclined.
+func (l *lease) open(i int) (cuda.Ptr, error) {
+	t, a := l.transport, l.mapped[i]
+	// A peer that leaves is barred before its mappings are dropped, so none outlives it.
+	if why := t.barred(a.owner); why != fine {
+		return 0, why
+	}
+	base, err := t.device.Driver().OpenMemory(t.device.Context(), a.handle)
+	switch {
+	case err == nil || errors.Is(err, cuda.ErrAlreadyMapped) || errors.Is(err, cuda.ErrOutOfMemory):
+		return base, err
+	case errors.Is(err, cuda.ErrPeerAccessUnsupported):
+		t.bar(a.owner, noPeerAccess)
+	case a.bounce:
+		t.bar(a.owner, noIPC) // for unlike the program's memory, it cannot have been freed
+	default:
+		return 0, err
+	}
+	return 0, t.barred(a.owner)
+}
+
+// Poll is Done once the lease is granted or refused.
 func (l *lease) Poll() (transport.State, error) {
 	if l.errands.Load() > 0 {
 		return transport.Busy, nil
 	}
-	if !l.granted {
-		return transport.Done, transport.ErrDeclined
-	}
-	return transport.Done, nil
+	return transport.Done, l.refusal.err()
 }
 
 // pointers returns where the addresses of a granted lease are in this process.
@@ -115,7 +150,7 @@ func (l *lease) pointers() []cuda.Ptr {
 // release ends a lease whose Poll has returned Done. It may be repeated.
 func (l *lease) release() {
 	if l.granted {
-		l.transport.cache.Load().Release(l.items)
+		l.cache.Release(l.items)
 		l.granted = false
 	}
 }
@@ -127,12 +162,5 @@ func (t *Transport) closeMapping(_ mappingKey, base cuda.Ptr) {
 		if t.closeErr == nil {
 			t.closeErr = err
 		}
-	}
-}
-
-// drop closes the matching mappings, once they are out of use.
-func (t *Transport) drop(match func(mappingKey) bool) {
-	if cache := t.cache.Load(); cache != nil {
-		cache.Drop(match)
 	}
 }

@@ -1,6 +1,13 @@
 package cudaipc
 
-import "github.com/gorun-hpc/gorun/transport"
+import (
+	"fmt"
+
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/transport"
+)
+
+var errOnHost = fmt.Errorf("%w: the buffer is in host memory", transport.ErrDeclined)
 
 // Describe implements transport.Mover.
 func (t *Transport) Describe(d transport.Descriptor, peer int, b transport.Buffer) (transport.Descriptor, bool) {
@@ -18,34 +25,74 @@ func (t *Transport) Describe(d transport.Descriptor, peer int, b transport.Buffe
 // Pulls implements transport.Mover. On one GPU the lower rank copies, and
 // between two the receiver does, unless it has no handle to do it with.
 func (t *Transport) Pulls(peer int, remote transport.Descriptor) bool {
-	if t.device == nil {
-		// This rank may have no device buffers at all; if it has, Describe or Move opens it.
-		return t.rank <= peer || t.gpuPerRank
-	}
 	a := decodeAddress(peer, remote)
-	if a.device == t.device.UUID() && !t.gpuPerRank && peer < t.rank {
+	if !a.exported() && a.process != t.process {
+		delete(t.drivenPeers, peer) // it needs this rank's handle after all
 		return false
 	}
-	return a.exported() || a.process == t.process
+	// A rank without a device may have no device buffers at all; if it has,
+	// Describe or Move opens it.
+	sharing := !t.gpuPerRank && (t.device == nil || a.device == t.device.UUID())
+	return !sharing || t.rank <= peer
 }
 
 // Move implements transport.Mover.
-func (t *Transport) Move(m transport.Move) transport.Task {
-	if !m.Local.OnDevice() {
-		return ended{transport.ErrDeclined}
+func (t *Transport) Move(spec transport.Move) transport.Task {
+	if !spec.Local.OnDevice() {
+		return ended{errOnHost}
 	}
-	dst, err := t.locate(m.Local, false)
+	local, err := t.locate(spec.Local, false)
 	if err != nil {
 		return ended{err}
 	}
-	src := decodeAddress(m.Peer, m.Remote)
-	if t.shareGPU(&src, &dst) && t.rank < m.Peer {
-		t.drivenPeers[m.Peer] = true
+	m := &move{buffer: spec.Local, local: local, remote: decodeAddress(spec.Peer, spec.Remote), bytes: spec.Local.Len(), push: spec.Push}
+	if t.shareGPU(&m.local, &m.remote) && t.rank < spec.Peer {
+		t.drivenPeers[spec.Peer] = true
 	}
-	if m.Push {
-		dst, src = src, dst
+	m.copy(t, m.local, m.remote, m.bytes, m.push)
+	return m
+}
+
+// A move takes the first of three ways that is open: its own job on a mapping of
+// the peer's buffer, an order for the peer to do the reverse, and the bounce buffer.
+type move struct {
+	job
+	buffer        transport.Buffer
+	local, remote address
+	bytes         int
+	push          bool
+
+	detour   transport.Task // once the job has declined
+	bouncing bool
+}
+
+// Poll implements transport.Task.
+func (m *move) Poll() (state transport.State, err error) {
+	if m.detour == nil {
+		state, err = m.job.Poll()
+	} else {
+		state, err = m.detour.Poll()
 	}
-	j := &job{queue: t.copyPairs(m.Local.Len())}
-	j.request(t, []address{dst, src})
-	return j
+	why := verdictOn(err)
+	if !why.bounces() || m.bouncing {
+		return state, err
+	}
+	t := m.transport
+	if why := t.barred(m.remote.owner); why != fine {
+		return transport.Done, why
+	}
+	if why == noHandle && m.detour == nil {
+		if own, err := t.locate(m.buffer, true); err == nil && own.exported() {
+			m.detour = m.order(own, 0, m.bytes)
+			return transport.Moved, nil
+		}
+	}
+	m.detour, m.bouncing = &bouncedMove{move: m}, true
+	return transport.Moved, nil
+}
+
+// order has the peer copy between own and its buffer's bytes from at on.
+func (m *move) order(own address, at, bytes int) transport.Task {
+	passive := m.remote.base + cuda.Ptr(m.remote.offset+at)
+	return m.transport.place(m.remote.owner, order{actor: own, passive: passive, bytes: bytes, push: m.push})
 }

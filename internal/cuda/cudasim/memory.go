@@ -40,7 +40,7 @@ func (c *context) allocate(bytes int, kind memoryKind) (cuda.Ptr, error) {
 	}
 	r := &region{span: span{base, bytes}, kind: kind, window: w}
 	if w.block.data != nil {
-		fill(r.bytes(), junk)
+		fill(r.bytes(r.span), junk)
 	}
 	c.process.add(r)
 	return base, nil

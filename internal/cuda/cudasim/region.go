@@ -5,6 +5,7 @@ import "github.com/gorun-hpc/gorun/internal/cuda"
 const (
 	blockUnit = 2 << 20 // device memory is taken, mapped and held in multiples of this
 	smallSize = 1 << 20 // allocations up to this size share a block
+	pageSize  = 32 << 10
 	alignment = 512
 	junk      = 0xa5 // what fresh memory holds
 )
@@ -21,6 +22,7 @@ type block struct {
 	windows int
 	exports map[span]*export
 	data    []byte // made on first use
+	touched []bool // for each page of data
 }
 
 // window shows a block in the address space of a process.
@@ -61,16 +63,27 @@ type region struct {
 	pieces    spans[*piece] // reservedMemory
 }
 
-func (r *region) bytes() []byte {
+// bytes returns the memory of a range within r.
+func (r *region) bytes(s span) []byte {
 	if r.kind == pinnedMemory {
-		return r.host
+		return r.host[s.base-r.base:][:s.size:s.size]
 	}
-	b := r.window.block
+	return r.window.block.bytes(int(s.base-r.window.base), s.size)
+}
+
+// bytes puts junk only in the pages that are used, since the race detector makes
+// filling a whole block for a small buffer slow.
+func (b *block) bytes(offset, size int) []byte {
 	if b.data == nil {
-		b.data = make([]byte, b.home.size)
-		fill(b.data, junk)
+		b.data, b.touched = make([]byte, b.home.size), make([]bool, b.home.size/pageSize)
 	}
-	return b.data[r.base-r.window.base:][:r.size]
+	for page := offset / pageSize; page*pageSize < offset+size; page++ {
+		if !b.touched[page] {
+			b.touched[page] = true
+			fill(b.data[page*pageSize:][:pageSize], junk)
+		}
+	}
+	return b.data[offset:][:size:size]
 }
 
 func fill(b []byte, value byte) {
@@ -160,5 +173,5 @@ func (p *Process) resolve(s span) (*region, []byte, bool) {
 	if !ok || s.size < 0 || s.size > int(r.end()-s.base) || r.kind == reservedMemory && !r.pieces.cover(s) {
 		return nil, nil, false
 	}
-	return r, r.bytes()[s.base-r.base:][:s.size:s.size], true
+	return r, r.bytes(s), true
 }

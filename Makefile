@@ -5,7 +5,12 @@ BUILD := build
 GPU_PACKAGES = $(shell $(GO) list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	grep -E ' .*(cudatest|ranktest|transporttest)' | cut -d' ' -f1)
 
-.PHONY: all install demo test gpu-tests test-gpu lint clean
+# gorgonia.org/cu, unlike gorun, is built against CUDA 12: this is the folder of its cuda.h.
+CUDA_INCLUDE ?= /usr/local/cuda/include
+IN_GORGONIA = cd interop/gorgonia && \
+	export CGO_ENABLED=1 CGO_CPPFLAGS=-I$(CUDA_INCLUDE) CGO_LDFLAGS=-L$(CUDA_INCLUDE)/../lib/stubs &&
+
+.PHONY: all install demo test gpu-tests test-gpu gorgonia demo-gorgonia lint lint-gorgonia clean
 
 # The launcher has a thread for each rank, and without cgo they need no large stacks.
 all:
@@ -30,10 +35,20 @@ gpu-tests:
 test-gpu: gpu-tests
 	$(BUILD)/gpu-tests/run
 
+gorgonia:
+	CGO_ENABLED=0 $(GO) build -o $(BUILD)/ ./cmd/gorun
+	$(IN_GORGONIA) $(GO) build -o $(abspath $(BUILD))/gorgonia-example ./example
+
+demo-gorgonia: gorgonia
+	$(BUILD)/gorun -n 2 $(BUILD)/gorgonia-example
+
 lint:
 	@unformatted=$$(gofmt -l .) && [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(GO) vet ./...
 	golangci-lint run
+
+lint-gorgonia:
+	$(IN_GORGONIA) $(GO) vet ./... && golangci-lint run
 
 clean:
 	rm -rf $(BUILD) heat.png

@@ -115,7 +115,8 @@ type Streams interface {
 	// EventDone reports true for an event that was never recorded.
 	EventDone(c Context, e Event) (bool, error)
 
-	// Copy, Fill, CopyToPinned and CopyFromPinned only queue their work.
+	// Copy, Fill, CopyToPinned and CopyFromPinned only queue their work. The last two
+	// also take pageable memory that is not on the Go heap, and may then wait for s.
 	Copy(c Context, dst, src Ptr, bytes int, s Stream) error
 	Fill(c Context, dst Ptr, value byte, bytes int, s Stream) error
 	CopyToPinned(c Context, dst []byte, src Ptr, s Stream) error

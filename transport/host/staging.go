@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
@@ -16,7 +15,6 @@ import (
 type Staging struct {
 	env transport.Env
 
-	mu       sync.Mutex // for PinnedStats, which may be called during Close
 	pool     pool
 	down, up cuda.Stream // a stream for each direction, so that the two overlap
 }
@@ -28,7 +26,7 @@ func NewStaging(pinnedBytes int64) transport.Factory {
 		if pinnedBytes < MinPinnedBytes {
 			return nil, errs.Invalidf("a pinned pool of %d bytes is below the %d that staging needs", pinnedBytes, MinPinnedBytes)
 		}
-		return &Staging{env: env, pool: pool{limit: pinnedBytes}}, nil
+		return &Staging{env: env, pool: pool{env: env, limit: pinnedBytes}}, nil
 	}
 }
 
@@ -36,16 +34,13 @@ func NewStaging(pinnedBytes int64) transport.Factory {
 func (s *Staging) Name() string { return "staging" }
 
 // PinnedStats describes the pool. It may be called at any time.
-func (s *Staging) PinnedStats() PinnedStats {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pool.stats()
-}
+func (s *Staging) PinnedStats() PinnedStats { return s.pool.stats() }
 
 // Close implements transport.Transport.
 func (s *Staging) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if s.pool.device == nil {
+		return nil
+	}
 	err := s.pool.close()
 	for _, stream := range []cuda.Stream{s.down, s.up} {
 		if stream != 0 {
@@ -55,16 +50,16 @@ func (s *Staging) Close() error {
 	return err
 }
 
-// openPipe returns a pipe on the stream at *stream, or nil if u has no lane left.
+// openPipe returns a pipe on the stream at *stream, or nil if a message has to
+// wait for a lane. A collective never waits: one of another group that has the
+// lanes here may be waiting for them on a rank where this one has them.
 func (s *Staging) openPipe(u use, stream *cuda.Stream) (*pipe, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.pool.device == nil {
 		device, err := s.env.GPU()
 		if err != nil {
 			return nil, err
 		}
-		s.pool.device = (*cuda.Device)(device)
+		s.pool.open((*cuda.Device)(device))
 	}
 	driver, context := s.pool.device.Driver(), s.pool.device.Context()
 	if *stream == 0 {
@@ -74,6 +69,9 @@ func (s *Staging) openPipe(u use, stream *cuda.Stream) (*pipe, error) {
 		}
 	}
 	l, err := s.pool.get(u)
+	if l == nil && err == nil && u == forCollectives {
+		l, err = newPageableLane(s.pool.device)
+	}
 	if l == nil {
 		return nil, err
 	}
@@ -131,8 +129,9 @@ func (p *pipe) Close() (err error) {
 		err = p.driver.SyncStream(p.context, p.stream)
 		first.inFlight, second.inFlight = false, false
 	}
-	p.staging.mu.Lock()
-	defer p.staging.mu.Unlock()
+	if !p.lane.pinned {
+		return errors.Join(err, p.lane.free())
+	}
 	p.staging.pool.put(p.lane)
 	return err
 }

@@ -9,12 +9,27 @@ func (p *Process) Copy(handle cuda.Context, dst, src cuda.Ptr, bytes int, s cuda
 
 // CopyToPinned implements cuda.Streams.
 func (p *Process) CopyToPinned(handle cuda.Context, dst []byte, src cuda.Ptr, s cuda.Stream) error {
+	if p.pageable(dst) {
+		return p.accessLater("cuMemcpyDtoHAsync", handle, s, func(memory [][]byte) { copy(dst, memory[0]) }, span{src, len(dst)})
+	}
 	return p.queueCopy("cuMemcpyDtoHAsync", handle, spanOf(dst), span{src, len(dst)}, s)
 }
 
 // CopyFromPinned implements cuda.Streams.
 func (p *Process) CopyFromPinned(handle cuda.Context, dst cuda.Ptr, src []byte, s cuda.Stream) error {
+	if p.pageable(src) {
+		return p.accessLater("cuMemcpyHtoDAsync", handle, s, func(memory [][]byte) { copy(memory[0], src) }, span{dst, len(src)})
+	}
 	return p.queueCopy("cuMemcpyHtoDAsync", handle, span{dst, len(src)}, spanOf(src), s)
+}
+
+// pageable reports whether b starts outside pinned memory. The real driver may
+// finish a copy of such memory before it returns, but does not promise to.
+func (p *Process) pageable(b []byte) bool {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	_, pinned := p.regions.containing(spanOf(b).base)
+	return !pinned
 }
 
 func (p *Process) queueCopy(name string, handle cuda.Context, dst, src span, s cuda.Stream) error {
@@ -29,8 +44,12 @@ func (p *Process) queueCopy(name string, handle cuda.Context, dst, src span, s c
 
 // Fill implements cuda.Streams.
 func (p *Process) Fill(handle cuda.Context, dst cuda.Ptr, value byte, bytes int, s cuda.Stream) error {
-	return p.call("cuMemsetD8Async", handle, func(c *context) error {
-		_, err := c.access(s, func(memory [][]byte) { fill(memory[0], value) }, span{dst, bytes})
+	return p.accessLater("cuMemsetD8Async", handle, s, func(memory [][]byte) { fill(memory[0], value) }, span{dst, bytes})
+}
+
+func (p *Process) accessLater(name string, handle cuda.Context, s cuda.Stream, use func([][]byte), target span) error {
+	return p.call(name, handle, func(c *context) error {
+		_, err := c.access(s, use, target)
 		return err
 	})
 }

@@ -181,9 +181,6 @@ func TestFaults(t *testing.T) {
 		"copy past the end": {outside, func(r, _ rank, p cuda.Ptr) error {
 			return r.Copy(r.c, r.alloc(512), p+1, 256, 0)
 		}, cuda.ErrInvalidValue},
-		"pageable memory": {outside, func(r, _ rank, p cuda.Ptr) error {
-			return r.CopyFromPinned(r.c, p, make([]byte, 8), 0)
-		}, cuda.ErrInvalidValue},
 		"second close": {"no mapping", func(r, peer rank, p cuda.Ptr) error {
 			q := peer.open(r.export(p))
 			return errors.Join(peer.CloseMemory(peer.c, q), peer.CloseMemory(peer.c, q))

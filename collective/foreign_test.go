@@ -19,31 +19,46 @@ import (
 // TestForeignMemory runs all of its checks in each job, because on a real GPU
 // every rank has two contexts to make.
 func TestForeignMemory(t *testing.T) {
-	inBothModes(t, func(t *testing.T, mode collective.Option) {
-		job := ranks(3, mode)
-		job.Define = cudatest.DefineDawdle
-		job.OnGPU(t, func(ctx context.Context, c *collective.Comm) error {
-			for _, check := range []ranktest.Func{foreignMessages, foreignCollectives, foreignStreams, foreignRefusals, halvesAccumulateInFloat32} {
-				if err := check(ctx, c); err != nil {
-					return err
+	for mode, carrier := range map[collective.GPUMode]string{collective.Aware: "cudaipc", collective.Staged: "staging"} {
+		checks := []ranktest.Func{
+			foreignMessages, foreignCollectives, foreignStreams, foreignRefusals, halvesAccumulateInFloat32,
+			func(_ context.Context, c *collective.Comm) error { return carriedBy(c, carrier) },
+			foreignHostMessages, // always staged
+		}
+		t.Run(string(mode), func(t *testing.T) {
+			job := ranks(3, collective.WithGPUMode(mode))
+			job.Define = cudatest.DefineDawdle
+			job.OnGPU(t, func(ctx context.Context, c *collective.Comm) error {
+				for _, check := range checks {
+					if err := check(ctx, c); err != nil {
+						return err
+					}
 				}
-			}
-			return nil
+				return nil
+			})
 		})
-	})
+	}
 }
 
 func foreignMessages(ctx context.Context, c *collective.Comm) error {
 	for _, kind := range ranktest.Foreign {
-		for _, route := range [][2]ranktest.Memory{
-			{kind, kind}, {kind, ranktest.Device}, {ranktest.Device, kind}, {kind, ranktest.Heap}, {ranktest.Heap, kind},
-		} {
+		if err := ranktest.Ring(ctx, c, kind, kind, elem.TypeUint8, large+3); err != nil {
+			return err
+		}
+	}
+	return foreignMessagesWith(ctx, c, ranktest.Device)
+}
+
+func foreignHostMessages(ctx context.Context, c *collective.Comm) error {
+	return foreignMessagesWith(ctx, c, ranktest.Heap)
+}
+
+func foreignMessagesWith(ctx context.Context, c *collective.Comm, other ranktest.Memory) error {
+	for _, kind := range ranktest.Foreign {
+		for _, route := range [][2]ranktest.Memory{{kind, other}, {other, kind}} {
 			if err := ranktest.Ring(ctx, c, route[0], route[1], elem.TypeUint8, 20_001); err != nil {
 				return err
 			}
-		}
-		if err := ranktest.Ring(ctx, c, kind, kind, elem.TypeUint8, large+3); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -84,20 +99,24 @@ type lateFill struct {
 
 const lateBytes = 4096
 
-// allreduce passes the memory to Allreduce without waiting for its stream.
+// allreduce sums the first half of the memory and copies the sum to the second.
+// Only the stream orders these steps.
 func (l lateFill) allreduce(ctx context.Context, c *collective.Comm, d *gpu.Device) error {
-	driver, p := (*cuda.Device)(d).Driver(), l.memory
+	const half = lateBytes / 2
+	driver, p, s := (*cuda.Device)(d).Driver(), gpu.Ptr(l.memory), gpu.Stream(l.stream)
 	dawdler := mustPrepare(cudatest.NewDawdler(driver, l.context))
 	err := dawdler.Dawdle(l.stream)
-	if l.memory == 0 {
-		p = mustPrepare(mustPrepare(cudatest.ForeignOf(driver)).AllocAsync(l.context, lateBytes, l.stream))
+	if p == 0 {
+		p = gpu.Ptr(mustPrepare(mustPrepare(cudatest.ForeignOf(driver)).AllocAsync(l.context, lateBytes, l.stream)))
 	}
-	b, got := collective.Device[byte](gpu.Ptr(p), lateBytes).On(gpu.Stream(l.stream)), make([]byte, lateBytes)
+	err = errors.Join(err, driver.Fill(l.context, cuda.Ptr(p), 1, lateBytes, l.stream))
+	b, got := collective.Device[byte](p, half).On(s), make([]byte, lateBytes)
+	sum := c.Iallreduce(b, b, collective.Sum)
 	return errors.Join(err,
-		driver.Fill(l.context, p, 1, lateBytes, l.stream), c.Allreduce(ctx, b, b, collective.Sum),
-		driver.SyncStream(l.context, l.stream), gpu.Download(d, got, gpu.Ptr(p)),
+		sum.WaitOn(ctx, s), driver.Copy(l.context, cuda.Ptr(p+half), cuda.Ptr(p), half, l.stream),
+		driver.SyncStream(l.context, l.stream), errorOf(sum.Wait(ctx)), gpu.Download(d, got, p),
 		equal("the sum in "+l.what, got, bytes.Repeat([]byte{byte(c.Size())}, lateBytes)),
-		d.Free(gpu.Ptr(p)), dawdler.Close())
+		d.Free(p), dawdler.Close())
 }
 
 func foreignStreams(ctx context.Context, c *collective.Comm) (err error) {

@@ -71,16 +71,20 @@ func TestCopyBetweenContextsFollowsBothLegacyStreams(t *testing.T) {
 		inner := (*cuda.Device)(d)
 		second, _ := secondContext(t, d)
 		src, dst := allocForeign(t, d, cudatest.OtherContext, 1), alloc(t, d, 1)
-		for value, slow := range []cuda.Context{second, inner.Context()} {
+		copyLate := func(slow cuda.Context, value byte) {
 			dawdler, err := cudatest.NewDawdler(inner.Driver(), slow)
 			must(t, err)
+			t.Cleanup(func() { must(t, dawdler.Close()) })
 			must(t, dawdler.Dawdle(0))
-			must(t, d.Fill(src, byte(value), 1, 0))
+			must(t, d.Fill(src, value, 1, 0))
 			must(t, d.Copy(dst, src, 1, 0))
-			must(t, gpu.Upload(d, src, []byte{99}))
-			wantBytes(t, d, dst, []byte{byte(value)})
-			must(t, dawdler.Close())
 		}
+		copyLate(second, 1)
+		wantBytes(t, d, dst, []byte{1})
+
+		copyLate(inner.Context(), 2)
+		must(t, gpu.Upload(d, src, []byte{3}))
+		wantBytes(t, d, dst, []byte{2})
 	})
 }
 

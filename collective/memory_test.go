@@ -79,38 +79,6 @@ func manyInFlight(ctx context.Context, c *collective.Comm) (err error) {
 	return err
 }
 
-func TestTheCacheStaysWithinItsBounds(t *testing.T) {
-	for _, bound := range []struct {
-		entries int
-		bytes   int64
-	}{{0, 1 << 30}, {1, 1 << 30}, {2, 1 << 30}, {256, 5 << 20}} {
-		t.Run(fmt.Sprint(bound.entries), func(t *testing.T) {
-			job := ranks(2, collective.WithIPCCacheEntries(bound.entries), collective.WithIPCCacheBytes(bound.bytes))
-			job.OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
-				err := errors.Join(manyInFlight(ctx, c), ranktest.Sweep(ctx, c, ranktest.Device, 1001),
-					ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, 6*large))
-				cache := c.Stats().IPCCache
-				if cache.PeakEntries > bound.entries || cache.PeakBytes > bound.bytes || c.Rank() == 0 && cache.Refusals == 0 {
-					return fmt.Errorf("the cache should have reached its bounds and kept to them: %+v", cache)
-				}
-				return err
-			})
-		})
-	}
-}
-
-func TestThePinnedPoolStaysWithinItsCap(t *testing.T) {
-	const limit = 4 << 20
-	job := ranks(2, collective.WithGPUMode(collective.Staged), collective.WithPinnedBytes(limit))
-	job.OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
-		err := errors.Join(manyInFlight(ctx, c), ranktest.Sweep(ctx, c, ranktest.Device, 1001))
-		if pinned := c.Stats().Pinned; pinned.Bytes == 0 || pinned.Bytes > limit || pinned.InUse != 0 {
-			return fmt.Errorf("the pool is %+v", pinned)
-		}
-		return err
-	})
-}
-
 // exchangeFrom sends rank 1's bytes at p to rank 0, which has to map them.
 func exchangeFrom(ctx context.Context, c *collective.Comm, p gpu.Ptr, size, seed int) error {
 	d, _ := c.GPU()
@@ -122,22 +90,83 @@ func exchangeFrom(ctx context.Context, c *collective.Comm, p gpu.Ptr, size, seed
 	return errors.Join(errorOf(c.Recv(ctx, collective.Device[byte](p, size), 1, 0)), gpu.Download(d, got, p), equal("message", got, content))
 }
 
-func TestMemoryFreedByOtherCodeIsUnmapped(t *testing.T) {
-	job := ranktest.Job{Ranks: 2, Reckless: true, Machine: cudasim.Options{RefuseOverlap: true}}
-	job.OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
+// freeBehindItsBack frees p as another library would, without telling gorun.
+func freeBehindItsBack(d *gpu.Device, p gpu.Ptr) error {
+	device := (*cuda.Device)(d)
+	return device.Driver().Free(device.Context(), cuda.Ptr(p))
+}
+
+func TestMemoryFreedByOtherCodeComesBackWithNoTraffic(t *testing.T) {
+	ranktest.Job{Ranks: 2, Reckless: true}.OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
 		d, _ := c.GPU()
-		for round, size := range []int{4 * large, 4 * large, 6 * large, 1000, 1000, 3000} {
-			p, err := d.Alloc(size)
-			if err := errors.Join(err, exchangeFrom(ctx, c, p, size, round)); err != nil {
-				return err
+		small, err := d.Alloc(1000)
+		if err := errors.Join(err, exchangeFrom(ctx, c, small, 1000, 0)); err != nil { // the driver sets itself up
+			return err
+		}
+		before, err := freeMemory(ctx, c)
+		p := small
+		if c.Rank() == 1 && err == nil {
+			p, err = d.Alloc(32 << 20)
+		}
+		if err := errors.Join(err, exchangeFrom(ctx, c, p, 1000, 1)); err != nil {
+			return err
+		}
+		if c.Rank() == 1 {
+			err = freeBehindItsBack(d, p)
+		}
+		// Neither rank is in the library meanwhile.
+		return errors.Join(err, eventually(ctx, func() error {
+			free, _, err := d.MemInfo()
+			revocations := c.Stats().IPCCache.Revocations
+			return errors.Join(err, equal("free memory", free, before), equal("revocations", revocations, int64(1-c.Rank())))
+		}), c.Barrier(ctx))
+	})
+}
+
+func TestAFullDeviceGetsBackWhatMappingsHold(t *testing.T) {
+	const size = 10 << 20
+	job := ranktest.Job{Ranks: 2, Reckless: true, Machine: cudasim.Options{DeviceBytes: 16 << 20}}
+	job.Simulated(t, func(ctx context.Context, c *collective.Comm) error {
+		d, _ := c.GPU()
+		small, err := d.Alloc(1000)
+		// The owner has the mapping recalled, and the importer drops it.
+		for _, needy := range []int{1, 0, 1, 0} {
+			p := small
+			if c.Rank() == 1 && err == nil {
+				p, err = d.Alloc(size)
 			}
-			device := (*cuda.Device)(d)
-			if err := device.Driver().Free(device.Context(), cuda.Ptr(p)); err != nil {
-				return err
+			if err = errors.Join(err, exchangeFrom(ctx, c, p, 1000, needy)); c.Rank() == 1 {
+				err = errors.Join(err, freeBehindItsBack(d, p))
+			}
+			if err = errors.Join(err, c.Barrier(ctx)); c.Rank() == needy && err == nil {
+				p, err = d.Alloc(size)
+				err = errors.Join(err, d.Free(p))
+			}
+			if err = errors.Join(err, c.Barrier(ctx)); err != nil {
+				break
 			}
 		}
-		unmapped := func() error { return equal("mappings", c.Stats().IPCCache.Entries, 0) }
-		return errors.Join(eventually(ctx, unmapped), c.Barrier(ctx), carriedBy(c, "cudaipc"))
+		return err
+	})
+}
+
+func TestRunningOutOfMemoryTrimsAndSaysWhoHoldsWhat(t *testing.T) {
+	ranks(2).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
+		d, _ := c.GPU()
+		p, err := d.Alloc(1000)
+		bounced := ranktest.Collective{Kind: transport.Alltoall, Type: elem.TypeUint8, Count: 100, Memory: ranktest.Device, InPlace: true}
+		err = errors.Join(err, exchangeFrom(ctx, c, p, 1000, 0), bounced.Check(ctx, c),
+			ranktest.Ring(ctx, c, ranktest.Heap, ranktest.Device, elem.TypeUint8, large),
+			equal("mappings", c.Stats().IPCCache.Entries, 1-c.Rank()))
+		_, total, infoErr := d.MemInfo()
+		if err := errors.Join(err, infoErr); err != nil {
+			return err
+		}
+		err = ranktest.Expect(errorOf(d.Alloc(2*int(total))), gpu.ErrOutOfMemory,
+			fmt.Sprint("cudaipc on rank ", c.Rank()), "16MiB of bounce buffer", "all processes together use")
+		stats := c.Stats()
+		return errors.Join(err, equal("mappings", stats.IPCCache.Entries, 0), equal("pinned bytes", stats.Pinned.Bytes, 0),
+			equal("the peak is above 0", stats.Pinned.Peak > 0, true), c.Barrier(ctx), d.Free(p))
 	})
 }
 
@@ -150,20 +179,9 @@ func TestFreeAndCloseHaveMappingsClosedByAComputingPeer(t *testing.T) {
 		err := errors.Join(exchangeFrom(ctx, c, first, large, 1), exchangeFrom(ctx, c, second, large, 2))
 		if c.Rank() == 0 {
 			return errors.Join(err, equal("mappings made", c.Stats().IPCCache.Misses, 2), await(ctx, freed),
-				equal("mappings", c.Stats().IPCCache.Entries, 0))
+				equal("mappings", c.Stats().IPCCache.Entries, 0), equal("revocations", c.Stats().IPCCache.Revocations, 2))
 		}
 		defer close(freed)
 		return errors.Join(err, d.Free(first), c.Close(), d.Free(second))
-	})
-}
-
-func TestMemoryWithoutAHandleStillTravels(t *testing.T) {
-	ranks(2).Simulated(t, func(ctx context.Context, c *collective.Comm) error {
-		d, _ := c.GPU()
-		device := (*cuda.Device)(d)
-		p, err := device.Driver().(*cudasim.Process).AllocPooled(device.Context(), large)
-		b, got := collective.Device[byte](gpu.Ptr(p), large), make([]byte, large)
-		return errors.Join(err, exchangeFrom(ctx, c, gpu.Ptr(p), large, 1), c.Allreduce(ctx, b, b, collective.Xor),
-			gpu.Download(d, got, gpu.Ptr(p)), equal("x xor x", got, make([]byte, large)), carriedBy(c, "cudaipc"))
 	})
 }

@@ -9,5 +9,9 @@ import (
 )
 
 func TestConforms(t *testing.T) {
-	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{Cache: ipccache.Limits{Entries: 16, Bytes: -1}}), Device: true})
+	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{Cache: ipccache.Limits{Entries: 16, Bytes: -1}, BounceBytes: 2 << 20}), Device: true})
+}
+
+func TestConformsThroughTheBounceBuffer(t *testing.T) {
+	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{BounceBytes: 2 << 20}), Device: true})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc"
 	"github.com/gorun-hpc/gorun/transport/host"
+	"github.com/gorun-hpc/gorun/transport/nccl"
 )
 
 // joined is set while this process has a Comm with other processes. Two at once
@@ -113,6 +114,11 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 	list := append([]transport.Factory(nil), s.Transports...)
 	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
 	if s.GPUMode == Aware {
+		list = append(list, nccl.New(nccl.Options{
+			Communicators: s.NCCLComms,
+			GPUPerRank:    s.GPUPerRank,
+			Insist:        s.GPUCollectives == NCCL,
+		}))
 		list = append(list, cudaipc.New(cudaipc.Options{
 			Cache:       ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
 			BounceBytes: s.BounceBytes,

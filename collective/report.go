@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -25,6 +26,8 @@ func (s Stats) String() string {
 		fmt.Sprintf("IPC cache: %d entries (peak %d), %s (peak %s), %d hits, %d misses, %d evictions",
 			cache.Entries, cache.PeakEntries, size(cache.Bytes), size(cache.PeakBytes), cache.Hits, cache.Misses, cache.Evictions),
 		fmt.Sprintf("pinned pool: %s of %s", size(s.Pinned.Bytes), size(s.Pinned.Limit)),
+		fmt.Sprintf("NCCL %s: %d of %d communicators (peak %d), %d fallbacks",
+			cmp.Or(s.NCCL.Version, "not loaded"), s.NCCL.Communicators, s.NCCL.Limit, s.NCCL.Peak, s.NCCL.Fallbacks),
 		fmt.Sprintf("unclosed Comms: %d", s.Comms),
 	), "\n")
 }

@@ -5,11 +5,12 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc"
 	"github.com/gorun-hpc/gorun/transport/host"
+	"github.com/gorun-hpc/gorun/transport/nccl"
 )
 
 // Stats describes what a rank has moved since Init, and the memory it holds for that.
 type Stats struct {
-	// Transports is keyed by name: "shm", "cudaipc", "staging", or that of an
+	// Transports is keyed by name: "shm", "nccl", "cudaipc", "staging", or that of an
 	// added transport. Staged data also passes through shm, and counts in both.
 	Transports map[string]Traffic
 	// IPCCache describes this rank's mappings of its peers' device memory, and
@@ -17,6 +18,8 @@ type Stats struct {
 	IPCCache cudaipc.Stats
 	// Pinned describes the host memory that staging has pinned.
 	Pinned host.PinnedStats
+	// NCCL describes this rank's NCCL communicators.
+	NCCL nccl.Stats
 	// Comms counts those from Dup and Split on which Close has not been called.
 	Comms int
 }
@@ -40,6 +43,8 @@ func (c *Comm) Stats() Stats {
 		switch t := t.(type) {
 		case *cudaipc.Transport:
 			stats.IPCCache = t.Stats()
+		case *nccl.Transport:
+			stats.NCCL = t.Stats()
 		case *host.Staging:
 			stats.Pinned = t.PinnedStats()
 		}

@@ -106,7 +106,7 @@ func (c *collective) decline(w weight, reason string) {
 	c.transport.registry.fallbacks.Add(1)
 	c.outcome, c.steps = decline(reason), nil
 	if w != passing {
-		c.group.refusal = &ended{c.outcome}
+		c.group.refusal = transport.Ended(c.outcome)
 		c.abandon(c.outcome)
 	}
 }

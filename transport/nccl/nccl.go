@@ -36,7 +36,7 @@ type Transport struct {
 
 	// Only methods that the engine calls use these.
 	groups   map[transport.Group]*group
-	refusals map[reduction]*ended
+	refusals map[reduction]transport.Task
 	slot     *collective // the one that may use the stream, and make a communicator
 
 	// Set once by open, before there is a communicator.
@@ -50,8 +50,8 @@ type Transport struct {
 
 // A group is what is kept for a transport.Group. Its members agree on all of it.
 type group struct {
-	apart        bool   // the members are known to have a GPU each
-	refusal      *ended // of every call from now on
+	apart        bool           // the members are known to have a GPU each
+	refusal      transport.Task // declines every call from now on
 	communicator *communicator
 }
 
@@ -64,7 +64,7 @@ var (
 // New returns the transport's factory.
 func New(options Options) transport.Factory {
 	return func(_ context.Context, env transport.Env) (transport.Transport, error) {
-		t := &Transport{env: env, options: options, groups: map[transport.Group]*group{}, refusals: map[reduction]*ended{}}
+		t := &Transport{env: env, options: options, groups: map[transport.Group]*group{}, refusals: map[reduction]transport.Task{}}
 		t.registry.init(env.Rank(), options.Communicators)
 		return t, nil
 	}
@@ -85,7 +85,7 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 	if g == nil {
 		g = &group{apart: t.options.GPUPerRank}
 		if call.Group.Size() == 1 && !t.options.Insist {
-			g.refusal = &ended{decline("a single rank has no use for NCCL")}
+			g.refusal = transport.Ended(decline("a single rank has no use for NCCL"))
 		}
 		t.groups[call.Group] = g
 	}
@@ -98,7 +98,7 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 		return refusal
 	}
 	if err := t.open(); err != nil {
-		return &ended{err}
+		return transport.Ended(err)
 	}
 	return newCollective(t, g, call)
 }
@@ -151,11 +151,3 @@ func (t *Transport) Close() error {
 	driver, context := t.device.Driver(), t.device.Context()
 	return errors.Join(t.registry.abortErr, driver.DestroyEvent(context, t.event), driver.DestroyStream(context, t.stream))
 }
-
-// ended is a task that is over before it starts. It can be used again.
-type ended struct{ err error }
-
-func (e *ended) Poll() (transport.State, error) { return transport.Done, e.err }
-
-// Event implements transport.Queued.
-func (e *ended) Event() transport.Event { return 0 }

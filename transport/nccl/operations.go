@@ -28,16 +28,16 @@ func (r reduction) scalar() elem.Type {
 }
 
 // refusalOf returns the task that declines r, or nil if NCCL can do it.
-func (t *Transport) refusalOf(r reduction) *ended {
+func (t *Transport) refusalOf(r reduction) transport.Task {
 	refusal, known := t.refusals[r]
 	switch {
 	case known:
 		return refusal
 	case !nccl.HasType(r.scalar()) || !nccl.HasOp(r.op):
-		refusal = &ended{decline(fmt.Sprintf("NCCL has no %v of %v", r.op, r.typ))}
+		refusal = transport.Ended(decline(fmt.Sprintf("NCCL has no %v of %v", r.op, r.typ)))
 	case r.typ.IsFloat() && (r.op == elem.Min || r.op == elem.Max):
 		// It uses fmin and fmax.
-		refusal = &ended{decline(fmt.Sprintf("NCCL's %v of %v would drop a NaN", r.op, r.typ))}
+		refusal = transport.Ended(decline(fmt.Sprintf("NCCL's %v of %v would drop a NaN", r.op, r.typ)))
 	}
 	t.refusals[r] = refusal
 	return refusal

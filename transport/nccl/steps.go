@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/gpu"
 	"github.com/gorun-hpc/gorun/internal/nccl"
 	"github.com/gorun-hpc/gorun/transport"
 )
@@ -20,12 +20,11 @@ func locate(c *collective) (task transport.Task) {
 
 // compare declines for good if two of them are the same.
 func compare(c *collective) transport.Task {
-	users := map[cuda.UUID]int{}
-	for ballot := range slices.Chunk(c.ballots, len(cuda.UUID{})) {
-		id, rank := cuda.UUID(ballot), len(users)
+	users := map[gpu.UUID]int{}
+	for ballot := range slices.Chunk(c.ballots, len(gpu.UUID{})) {
+		id, rank := gpu.UUID(ballot), len(users)
 		if first, shared := users[id]; shared {
-			c.decline(lasting, fmt.Sprintf("ranks %d and %d share GPU-%x-%x-%x-%x-%x, and NCCL needs a GPU for each rank",
-				first, rank, id[:4], id[4:6], id[6:8], id[8:10], id[10:]))
+			c.decline(lasting, fmt.Sprintf("ranks %d and %d share %v, and NCCL needs a GPU for each rank", first, rank, id))
 			return nil
 		}
 		users[id] = rank

@@ -39,7 +39,7 @@ func Simulated(t *testing.T, job ranktest.Job, options ncclsim.Options, fn rankt
 // Real returns job as it has to be for its processes to use the real NCCL, even on
 // one GPU: each passes for a machine, and they talk over loopback. Without a GPU or
 // NCCL it skips the test, or fails it if GORUN_TEST_GPU is "require".
-func Real(t *testing.T, job ranktest.Job) ranktest.Job {
+func Real(t testing.TB, job ranktest.Job) ranktest.Job {
 	t.Helper()
 	driver := cudatest.Real(t)
 	// Each rank runs the test as far as here too.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/nccl"
 	"github.com/gorun-hpc/gorun/transport"
@@ -84,6 +86,7 @@ func (c *communicator) serve() {
 func (c *communicator) start(errand func() error) {
 	c.busy.Store(true)
 	c.errands <- errand
+	runtime.Gosched() // or it would wait some 50 µs for another thread to take it
 }
 
 // failure returns why c was dropped, or nil.
@@ -145,7 +148,9 @@ func (c *communicator) launch(after [2]transport.Event, operations []nccl.Operat
 	if err := c.awaitReady(); err != nil {
 		return err
 	}
-	c.watch = time.After(watchEvery)
+	if c.watch == nil {
+		c.watch = time.After(watchEvery)
+	}
 	return driver.RecordEvent(c.context(), t.event, t.stream)
 }
 
@@ -155,6 +160,8 @@ func (c *communicator) awaitReady() error {
 			return err
 		}
 		if time.Since(began) < eagerWait {
+			// NCCL launches from a thread of its own, which may need this core.
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // cannot fail
 			runtime.Gosched()
 		} else {
 			time.Sleep(nap)
@@ -170,7 +177,7 @@ func (c *communicator) check() error {
 	}
 	t := c.transport
 	done, err := t.device.Driver().EventDone(c.context(), t.event)
-	if !done {
+	if c.watch = nil; !done {
 		c.watch = time.After(watchEvery)
 	}
 	return err

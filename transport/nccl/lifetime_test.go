@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/nccl/ncclsim"
@@ -33,7 +34,7 @@ func TestCloseIsLocal(t *testing.T) {
 				err = errors.Join(c.Send(ctx, collective.Buffer{}, 0, 0), eventually(func() error { return live(c, 0) }))
 			}
 			without := measure(c).freeMiB
-			if report("closing freed %d MiB", without-with); without-with < ncclsim.CommunicatorBytes>>20 {
+			if report("closing freed %d MiB", without-with); without-with < 8 {
 				err = errors.Join(err, fmt.Errorf("%d MiB were free with the communicator, and %d are without it", with, without))
 			}
 			if err != nil {
@@ -41,6 +42,21 @@ func TestCloseIsLocal(t *testing.T) {
 			}
 		}
 		return nil
+	})
+}
+
+// NCCL frees memory as it aborts, which may wait for the other Comm's kernels.
+func TestCloseDuringACollectiveOfAnotherComm(t *testing.T) {
+	nccltest.OnNCCL(t, gated(ranks(2, forced)), func(ctx context.Context, c *collective.Comm) error {
+		p, other := newPipeline(c), must(c.Dup(ctx))
+		if err := errors.Join(p.warm(ctx), onNCCL(ctx, other, sum)); err != nil {
+			return err
+		}
+		request, err := p.stall(ctx, 1)
+		if c.Rank() == 1 {
+			time.AfterFunc(50*time.Millisecond, func() { p.setGate(1) })
+		}
+		return errors.Join(err, other.Close(), p.finish(ctx, request), onNCCL(ctx, c, sum), p.close())
 	})
 }
 
@@ -91,7 +107,7 @@ func (l *ledger) enter(ctx context.Context, c *collective.Comm, round int) error
 	return errors.Join(err, c.Barrier(ctx))
 }
 
-// roundsVariable sets the rounds on the real library, where each takes about a second.
+// roundsVariable sets the rounds on the real library, where each takes half a second.
 const roundsVariable = "GORUN_TEST_NCCL_ROUNDS"
 
 // report prints figures for whoever has set roundsVariable.

@@ -105,6 +105,6 @@ func (r *registry) Holds() string {
 	if r.stats.Communicators == 0 {
 		return ""
 	}
-	return fmt.Sprintf("NCCL on rank %d has %d of at most %d communicators (--nccl-comms), each of hundreds of MiB",
+	return fmt.Sprintf("NCCL on rank %d has %d of at most %d communicators (--nccl-comms)",
 		r.rank, r.stats.Communicators, r.stats.Limit)
 }

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/cuda"
@@ -42,19 +45,22 @@ func TestCancellingAbortsTheKernels(t *testing.T) {
 		if err := errors.Join(err, c.Barrier(ctx)); err != nil {
 			return err
 		}
-		var waiting sync.WaitGroup
+		patience, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var waiting errgroup.Group
+		waiting.Go(func() error {
+			err := ranktest.Expect(collective.Waitall(patience, request), collective.ErrRevoked, "canceled")
+			// Behind a shut gate there is still a kernel that uses the buffers.
+			return errors.Join(err, equal("the gate when the call ended", atomic.LoadUint32(p.gate()), 1))
+		})
 		if c.Rank() == 0 {
-			ended, cancel := context.WithCancel(ctx)
 			cancel()
-			// Its kernel waits for rank 1's, so only an abort lets the stream go on.
-			waiting.Go(func() { _ = collective.Waitall(ended, request) })
-			err = p.device.Sync(p.consumer)
+			err = p.device.Sync(p.consumer) // its kernel waits for rank 1's, unless it is aborted
 		}
 		err = errors.Join(err, c.Barrier(ctx))
+		time.Sleep(50 * time.Millisecond) // for rank 1's call to end too soon
 		p.setGate(1)
-		waiting.Wait()
-		return errors.Join(err, ranktest.Expect(collective.Waitall(ctx, request), collective.ErrRevoked, "canceled"), live(c, 0),
-			p.close(), onNCCL(ctx, c, sum))
+		return errors.Join(err, waiting.Wait(), live(c, 0), p.close(), onNCCL(ctx, c, sum))
 	})
 }
 

@@ -90,7 +90,9 @@ func newPipeline(c *collective.Comm) *pipeline {
 	return p
 }
 
-func (p *pipeline) setGate(open uint32) { atomic.StoreUint32(&elem.View[uint32](p.flags)[0], open) }
+func (p *pipeline) gate() *uint32 { return &elem.View[uint32](p.flags)[0] }
+
+func (p *pipeline) setGate(open uint32) { atomic.StoreUint32(p.gate(), open) }
 
 func (p *pipeline) queueCopy(s gpu.Stream, flag, dst, src gpu.Ptr) error {
 	flags, one := gpu.Ptr(elem.AddressOf(p.flags)), gpu.Dim{X: 1}

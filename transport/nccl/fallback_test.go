@@ -96,11 +96,11 @@ func TestOneRankFallsBack(t *testing.T) {
 func TestRealNCCLFailsToStart(t *testing.T) {
 	// Rank 0 waits for rank 1 inside NCCL, and has to be got out.
 	t.Run("on one rank", func(t *testing.T) {
-		nccltest.Real(t, ranks(2, forced)).Processes(t, func(ctx context.Context, c *collective.Comm) (err error) {
+		nccltest.Real(t, ranks(2, forced)).Processes(t, func(ctx context.Context, c *collective.Comm) error {
 			if c.Rank() == 1 {
-				err = os.Setenv("NCCL_SOCKET_IFNAME", "=absent")
+				t.Setenv("NCCL_SOCKET_IFNAME", "=absent") // in this rank's process only
 			}
-			return errors.Join(err, refused(ctx, c, sum, "on rank 1: ", "NCCL's last warning"), live(c, 0))
+			return errors.Join(refused(ctx, c, sum, "on rank 1: ", "NCCL's last warning"), live(c, 0))
 		})
 	})
 	t.Run("on a shared GPU", func(t *testing.T) {

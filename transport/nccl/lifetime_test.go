@@ -95,10 +95,11 @@ func (l *ledger) enter(ctx context.Context, c *collective.Comm, round int) error
 	}
 	var now usage
 	err = errors.Join(err, eventually(func() error {
-		// Go keeps the threads that it has once needed.
+		// Go keeps the threads that it has once needed, and a rank opens a peer's bell
+		// only when it first has to ring it.
 		then := l.baseline
-		if now = measure(c); now.freeMiB < then.freeMiB || now.descriptors > then.descriptors || now.goroutines > then.goroutines ||
-			now.othersThreads > then.othersThreads || now.goThreads > then.goThreads+runtime.GOMAXPROCS(0)+8 {
+		if now = measure(c); now.freeMiB < then.freeMiB || now.descriptors > then.descriptors+c.Size() ||
+			now.goroutines > then.goroutines || now.othersThreads > then.othersThreads || now.goThreads > then.goThreads+runtime.GOMAXPROCS(0)+8 {
 			return fmt.Errorf("%d rounds took usage from %+v to %+v", l.rounds, then, now)
 		}
 		return nil

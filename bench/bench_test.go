@@ -13,6 +13,7 @@ import (
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/nccl/ncclsim"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
 )
 
@@ -74,6 +75,28 @@ func TestFallbackToStagingIsNoted(t *testing.T) {
 	}
 }
 
+func TestBounceBufferIsNoted(t *testing.T) {
+	job := ranktest.Job{Ranks: 2, Options: []collective.Option{collective.WithIPCCacheEntries(0)}}
+	for _, r := range mustMeasure(t, job, mustParse(t, quick+"--patterns latency,allreduce --memory aware --sizes 64K")) {
+		if r["transport"] != "cudaipc" || !strings.HasPrefix(r["note"], "cudaipc could not map") || r.number(t, "gpu_extra_bytes") <= 0 {
+			t.Errorf("want cudaipc, a note, and the bounce buffer as extra memory, got %v", r)
+		}
+	}
+}
+
+func TestNCCLMayRunAwareCollectives(t *testing.T) {
+	job := ranktest.Job{
+		Ranks: 2, Machine: cudasim.Options{Devices: 2, PeerAccess: true},
+		Options: []collective.Option{ncclsim.New(ncclsim.Options{}).Install},
+	}
+	rows := mustMeasure(t, job, mustParse(t, quick+"--patterns halo,allreduce,churn --memory aware --sizes 64K --steps 2"))
+	for i, want := range []string{"cudaipc", "nccl", "cudaipc+nccl"} {
+		if r := rows[i]; r["transport"] != want || r["note"] != "" {
+			t.Errorf("want %s and no note, got %v", want, r)
+		}
+	}
+}
+
 func TestRoute(t *testing.T) {
 	for _, test := range []struct {
 		memory  *memory
@@ -87,7 +110,7 @@ func TestRoute(t *testing.T) {
 		{stagedMemory, traffic{"shm": 9, "staging": 0}, route{"", "staging carried nothing"}},
 		{hostMemory, traffic{"shm": 9, "staging": 0}, route{"shm", ""}},
 	} {
-		if got := test.traffic.route(test.memory); got != test.want {
+		if got := test.traffic.route(test.memory, 0); got != test.want {
 			t.Errorf("%v with %v: got %q, want %q", test.memory, test.traffic, got, test.want)
 		}
 	}

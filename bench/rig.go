@@ -105,12 +105,14 @@ func (s *rig) measureCalls(ctx context.Context, c cell) (result, error) {
 // conclude completes r with the sum of all ranks' tallies.
 func (s *rig) conclude(ctx context.Context, r result, mine tally) (_ result, err error) {
 	r.memory, r.ranks, r.root = s.memory, s.comm.Size(), s.root
-	if r.wrong, err = collective.AllreduceValue(ctx, s.comm, mine.wrong, collective.Sum); err != nil {
+	sums := []int64{mine.wrong, mine.bounces}
+	if err := s.comm.Allreduce(ctx, collective.Slice(sums), collective.Slice(sums), collective.Sum); err != nil {
 		return r, err
 	}
+	r.wrong = sums[0]
 	total, err := mine.traffic.overAllRanks(ctx, s.comm)
 	if !r.pattern.empty {
-		r.route = total.route(s.memory)
+		r.route = total.route(s.memory, sums[1])
 	}
 	return r, err
 }

@@ -38,7 +38,7 @@ type route struct {
 	note       string // blank if that is what the row's memory kind claims
 }
 
-func (t traffic) route(m *memory) route {
+func (t traffic) route(m *memory, bounces int64) route {
 	var used []string
 	var total int64
 	for _, name := range t.names() {
@@ -56,6 +56,9 @@ func (t traffic) route(m *memory) route {
 	case len(others) > 0:
 		share := 100 * float64(total-t[m.transport]-t[m.offload]) / float64(total)
 		r.note = fmt.Sprintf("%s, not %s, carried %.3g%% of the data", strings.Join(others, "+"), m.transport, share)
+	}
+	if bounces > 0 {
+		r.note = strings.TrimPrefix(fmt.Sprintf("%s; cudaipc could not map the buffers, and used its bounce buffer %d times", r.note, bounces), "; ")
 	}
 	return r
 }

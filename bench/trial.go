@@ -21,6 +21,7 @@ type trial struct {
 type tally struct {
 	wrong   int64
 	traffic traffic
+	bounces int64
 }
 
 func (s *rig) newTrial(ctx context.Context, c cell, b *buffers, tally *tally) *trial {
@@ -107,6 +108,8 @@ func (t *trial) batch(ctx context.Context, calls int) (time.Duration, error) {
 		}
 	}
 	elapsed := time.Since(start)
-	t.tally.traffic.add(before, t.comm.Stats())
+	after := t.comm.Stats()
+	t.tally.traffic.add(before, after)
+	t.tally.bounces += after.IPCCache.Bounces - before.IPCCache.Bounces
 	return collective.AllreduceValue(ctx, t.comm, elapsed, collective.Max)
 }

@@ -123,7 +123,7 @@ func whole(v float64) string { return fmt.Sprint(int64(math.Round(v))) }
 
 type canvas struct{ strings.Builder }
 
-func (c *canvas) add(format string, args ...any) { fmt.Fprintf(c, format+"\n", args...) }
+func (c *canvas) add(format string, args ...any) { fmt.Fprintf(&c.Builder, format+"\n", args...) }
 
 // text is the only way in for what users wrote, and escapes it.
 func (c *canvas) text(x, y float64, attributes, text string) {

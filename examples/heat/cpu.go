@@ -10,23 +10,28 @@ import (
 
 // cpuSlab is a slab in ordinary Go slices.
 type cpuSlab struct {
-	width   int
-	u, next []float64
-	change  float64 // the largest in the last step
+	width  int
+	u, old []float64
+	change float64 // the largest in the last step
 }
 
 func newCPUSlab(initial []float64, width int) *cpuSlab {
-	return &cpuSlab{width: width, u: initial, next: slices.Clone(initial)}
+	return &cpuSlab{width: width, u: initial, old: slices.Clone(initial)}
 }
 
 func (s *cpuSlab) buffer() collective.Buffer { return collective.Slice(s.u) }
 
 func (s *cpuSlab) values() ([]float64, error) { return s.u, nil }
 
-func (s *cpuSlab) step() error {
-	w, largest := s.width, 0.0
-	for at := w; at < len(s.u)-w; at += w {
-		above, row, below, next := s.u[at-w:][:w], s.u[at:][:w], s.u[at+w:][:w], s.next[at:][:w]
+func (s *cpuSlab) begin() error {
+	s.u, s.old, s.change = s.old, s.u, 0
+	return nil
+}
+
+func (s *cpuSlab) update(lo, hi int) error {
+	w, largest := s.width, s.change
+	for at := lo * w; at < hi*w; at += w {
+		above, row, below, next := s.old[at-w:][:w], s.old[at:][:w], s.old[at+w:][:w], s.u[at:][:w]
 		for j := 1; j < w-1; j++ {
 			// The conversions forbid fused multiply-add, so this rounds as stencil.cu does.
 			change := float64(alpha * (above[j] + below[j] + row[j-1] + row[j+1] - float64(4*row[j])))
@@ -36,8 +41,12 @@ func (s *cpuSlab) step() error {
 			}
 		}
 	}
-	s.u, s.next, s.change = s.next, s.u, largest
+	s.change = largest
 	return nil
+}
+
+func (s *cpuSlab) follow(ctx context.Context, requests []*collective.Request) error {
+	return collective.Waitall(ctx, requests...)
 }
 
 func (s *cpuSlab) residual(ctx context.Context, c *collective.Comm) (float64, error) {

@@ -53,8 +53,9 @@ func TestGPUFieldEqualsReference(t *testing.T) {
 		check := func(ctx context.Context, c *collective.Comm) error {
 			var halos int64 // the bytes sent to one neighbour
 			for _, opts := range []options{
-				{grid: grid{301}, steps: 21, interval: 8}, // several blocks across; on 2 ranks, several rows a thread
-				{grid: grid{c.Size()}, steps: 6, interval: 1},
+				{grid: grid{301}, steps: 21, interval: 8},           // several blocks across; on 2 ranks, several rows a thread
+				{grid: grid{c.Size()}, steps: 6, interval: 1},       // a row each
+				{grid: grid{2*c.Size() + 1}, steps: 6, interval: 1}, // two rows, and on one rank three
 			} {
 				opts.device = "gpu"
 				if _, err := solveAndCompare(ctx, c, opts); err != nil {

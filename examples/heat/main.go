@@ -2,9 +2,9 @@
 //
 //	gorun -n 4 ./examples/heat
 //
-// Each rank owns a slab of the grid's rows. Before every step it swaps its edge
-// rows with its neighbours, and now and then all ranks reduce the residual. The
-// result has the same bits on either device and on any number of ranks.
+// Each rank owns a slab of the grid's rows. In every step it swaps its edge rows
+// with its neighbours while it computes the rest, and now and then all ranks reduce
+// the residual. The result has the same bits on either device and on any number of ranks.
 //
 // Start reading at solve.go, whose messages are the same for host and GPU memory.
 package main

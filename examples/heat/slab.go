@@ -16,8 +16,12 @@ type slab interface {
 	buffer() collective.Buffer
 	// values returns the same in host memory.
 	values() ([]float64, error)
-	// step advances the rank's own rows by one time step.
-	step() error
+	// begin starts a time step: the current values become the old ones.
+	begin() error
+	// update computes rows [lo, hi) from the old values. Row 0 is a halo.
+	update(lo, hi int) error
+	// follow makes later updates come after the requests.
+	follow(context.Context, []*collective.Request) error
 	// residual returns the largest change that the last step made on any rank.
 	residual(context.Context, *collective.Comm) (float64, error)
 	close() error
@@ -49,7 +53,7 @@ func newSlab(ctx context.Context, c *collective.Comm, opts options, out *log.Log
 		out.Printf("%s on CPUs (%v)", title, err)
 		return newCPUSlab(initial, width), nil
 	}
-	s := &gpuSlab{device: device, width: width, rows: hi - lo}
+	s := &gpuSlab{device: device, width: width, count: len(initial)}
 	if err := agree(ctx, c, s.load(initial)); err != nil {
 		return nil, errors.Join(fmt.Errorf("--size %d on the GPU: %w", opts.size, err), s.close())
 	}

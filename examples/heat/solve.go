@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log"
 	"time"
@@ -26,10 +27,7 @@ func solve(ctx context.Context, c *collective.Comm, s slab, opts options, out *l
 	}
 	start := time.Now()
 	for r.steps < opts.steps {
-		if err := exchangeHalos(ctx, c, s.buffer(), opts.width()); err != nil {
-			return r, err
-		}
-		if err := s.step(); err != nil {
+		if err := step(ctx, c, s, opts.width()); err != nil {
 			return r, err
 		}
 		r.steps++
@@ -48,10 +46,37 @@ func solve(ctx context.Context, c *collective.Comm, s slab, opts options, out *l
 	return r, nil
 }
 
-// exchangeHalos sends the edge rows of u to the neighbours, and receives theirs.
-// If u is on a GPU, the kernel that writes it may still be running: the transfers
-// start after the work queued on its stream.
-func exchangeHalos(ctx context.Context, c *collective.Comm, u collective.Buffer, width int) error {
+// step advances s by one time step. Only its first and last rows need the halos, so
+// it computes those between them while the halos travel.
+func step(ctx context.Context, c *collective.Comm, s slab, width int) (err error) {
+	u := s.buffer()
+	last := u.Len()/width - 2
+
+	// On a GPU, a transfer starts after the work already queued on its buffer's stream.
+	// Posted here, it waits for the step before but not for this one's interior.
+	exchange := postExchange(c, u, width)
+	// Even after WaitOn, only Wait gives the buffers back.
+	defer func() { err = cmp.Or(err, collective.Waitall(ctx, exchange...)) }()
+
+	if err := s.begin(); err != nil {
+		return err
+	}
+	if last > 2 {
+		if err := s.update(2, last); err != nil {
+			return err
+		}
+	}
+	if err := s.follow(ctx, exchange); err != nil {
+		return err
+	}
+	if err := s.update(1, 2); err != nil || last == 1 {
+		return err
+	}
+	return s.update(last, last+1)
+}
+
+// postExchange starts to send the edge rows of u to the neighbours, and to receive theirs.
+func postExchange(c *collective.Comm, u collective.Buffer, width int) []*collective.Request {
 	above, below := c.Rank()-1, c.Rank()+1
 	if above < 0 {
 		above = collective.ProcNull
@@ -61,12 +86,12 @@ func exchangeHalos(ctx context.Context, c *collective.Comm, u collective.Buffer,
 	}
 	row := func(i int) collective.Buffer { return u.Sub(i*width, (i+1)*width) }
 	last := u.Len()/width - 1
-	return collective.Waitall(ctx,
+	return []*collective.Request{
 		c.Irecv(row(0), above, haloTag),
 		c.Irecv(row(last), below, haloTag),
 		c.Isend(row(1), above, haloTag),
 		c.Isend(row(last-1), below, haloTag),
-	)
+	}
 }
 
 // collect returns the whole field, boundary included, on rank 0 and nil on the

@@ -77,6 +77,7 @@ func TestFieldEqualsReference(t *testing.T) {
 		for _, opts := range []options{
 			{grid: grid{53}, steps: 41, interval: 10},                  // uneven shares
 			{grid: grid{c.Size()}, steps: 6, interval: 1},              // a row each
+			{grid: grid{2*c.Size() + 1}, steps: 6, interval: 1},        // two rows, and on one rank three
 			{grid: grid{20}, steps: 0, interval: 1},                    // the initial field
 			{grid: grid{20}, steps: 900, interval: 7, tolerance: 1e-3}, // stops early
 		} {

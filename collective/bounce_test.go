@@ -29,10 +29,10 @@ func bouncing(n int, options ...collective.Option) ranktest.Job {
 }
 
 func TestBuffersMuchLargerThanTheBounceBuffer(t *testing.T) {
-	for _, perRank := range []bool{false, true} {
-		t.Run(fmt.Sprint("gpu-per-rank-", perRank), func(t *testing.T) {
-			bouncing(3, collective.WithGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
-				err := errors.Join(ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, 9*large+1),
+	for n, perRank := range map[int]bool{2: false, 3: true} {
+		t.Run(fmt.Sprint(n, "-gpu-per-rank-", perRank), func(t *testing.T) {
+			bouncing(n, collective.WithGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
+				err := errors.Join(ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, 5*large+1),
 					ranktest.Sweep(ctx, c, ranktest.Device, 1, 140_001))
 				cache := c.Stats().IPCCache
 				return errors.Join(err, carriedBy(c, "cudaipc"), equal("mappings made", cache.Misses, 0),

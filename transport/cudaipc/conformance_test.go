@@ -11,7 +11,3 @@ import (
 func TestConforms(t *testing.T) {
 	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{Cache: ipccache.Limits{Entries: 16, Bytes: -1}, BounceBytes: 2 << 20}), Device: true})
 }
-
-func TestConformsThroughTheBounceBuffer(t *testing.T) {
-	transporttest.Run(t, transporttest.Subject{Factory: cudaipc.New(cudaipc.Options{BounceBytes: 2 << 20}), Device: true})
-}

@@ -125,7 +125,8 @@ func TestMemoryFreedByOtherCodeComesBackWithNoTraffic(t *testing.T) {
 
 func TestAFullDeviceGetsBackWhatMappingsHold(t *testing.T) {
 	const size = 10 << 20
-	job := ranktest.Job{Ranks: 2, Reckless: true, Machine: cudasim.Options{DeviceBytes: 16 << 20}}
+	job := ranks(2, collective.WithIPCCacheBytes(size))
+	job.Reckless, job.Machine = true, cudasim.Options{DeviceBytes: 16 << 20}
 	job.Simulated(t, func(ctx context.Context, c *collective.Comm) error {
 		d, _ := c.GPU()
 		small, err := d.Alloc(1000)
@@ -143,10 +144,10 @@ func TestAFullDeviceGetsBackWhatMappingsHold(t *testing.T) {
 				err = errors.Join(err, d.Free(p))
 			}
 			if err = errors.Join(err, c.Barrier(ctx)); err != nil {
-				break
+				return err
 			}
 		}
-		return err
+		return equal("mappings made", c.Stats().IPCCache.Misses, []int64{4, 0}[c.Rank()])
 	})
 }
 

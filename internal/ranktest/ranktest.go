@@ -29,6 +29,7 @@ type Job struct {
 
 	// For the simulated driver.
 	Machine cudasim.Options
+	Visible func(rank int) []int // what CUDA_VISIBLE_DEVICES would show each process
 	Define  func(*cudasim.Machine) // gives the test's own kernels their twins
 	// Reckless is for a test that itself breaks the driver's rules, so that faults
 	// and leaks are expected.
@@ -90,7 +91,11 @@ func (j Job) simulate(t *testing.T, processCount int, fn Func) []*cudasim.Proces
 	}
 	processes := make([]*cudasim.Process, processCount)
 	for i := range processes {
-		processes[i] = machine.NewProcess()
+		var visible []int
+		if j.Visible != nil {
+			visible = j.Visible(i)
+		}
+		processes[i] = machine.NewProcess(visible...)
 	}
 	j.Options = append([]collective.Option{func(s *setup.Setup) {
 		s.Driver = func(rank int) (cuda.Driver, error) { return processes[rank%processCount], nil }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
@@ -54,6 +56,32 @@ func (l library) collectives(ctx context.Context, c *collective.Comm) error {
 	if err := ranktest.Sweep(ctx, c, l.memory(), 0, 1, 11, 3000, 300_001); err != nil {
 		return err
 	}
+	return l.ranCollectives(c)
+}
+
+// groups runs collectives on two Comms at once, one of which leaves a rank out and
+// numbers the rest in reverse. They are closed and made again, which reuses their IDs.
+func (l library) groups(ctx context.Context, c *collective.Comm) error {
+	for range 2 {
+		twin, dupErr := c.Dup(ctx)
+		part, splitErr := c.Split(ctx, min(c.Rank()-1, 0), -c.Rank())
+		if err := errors.Join(dupErr, splitErr); err != nil {
+			return err
+		}
+		var both errgroup.Group
+		for _, comm := range []*collective.Comm{twin, part} {
+			if comm != nil {
+				both.Go(func() error { return errors.Join(ranktest.Sweep(ctx, comm, l.memory(), 20_001), comm.Close()) })
+			}
+		}
+		if err := both.Wait(); err != nil {
+			return err
+		}
+	}
+	return l.ranCollectives(c)
+}
+
+func (l library) ranCollectives(c *collective.Comm) error {
 	if c.Stats().Transports[l.name].Collective == 0 {
 		return fmt.Errorf("%s ran no collective", l.name)
 	}
@@ -142,11 +170,8 @@ func (l library) interrupted(ctx context.Context, c *collective.Comm) error {
 		}
 		err = c.Gather(ctx, mine, recv.Buffer, root)
 	}
-	if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), recv.Write(poison)); err != nil {
+	if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), recv.Write(poison), l.ranCollectives(c)); err != nil {
 		return err
-	}
-	if c.Stats().Transports[l.name].Collective == 0 {
-		return fmt.Errorf("%s ran no collective", l.name)
 	}
 	time.Sleep(50 * time.Millisecond) // for a stray write to land
 	return errors.Join(recv.Check(poison), send.Free(), recv.Free())

@@ -48,6 +48,7 @@ func Run(t *testing.T, s Subject) {
 	}
 	if isOffload {
 		t.Run("Collectives", func(t *testing.T) { l.run(t, l.collectives) })
+		t.Run("Groups", func(t *testing.T) { l.run(t, l.groups) })
 		t.Run("Mismatch", func(t *testing.T) { l.run(t, l.mismatch) })
 		t.Run("Abandoned", func(t *testing.T) { l.run(t, l.abandoned) })
 		t.Run("Interrupted", func(t *testing.T) { l.run(t, l.interrupted) })

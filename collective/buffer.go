@@ -50,7 +50,8 @@ func Value[T Element](p *T) Buffer {
 }
 
 // Device returns the Buffer of n elements at p, which may come from package gpu
-// or from any other library. They must lie within one allocation.
+// or from any other library. They must lie within one allocation, or within mapped
+// pieces of one reservation.
 func Device[T Element](p gpu.Ptr, n int) Buffer {
 	t := elem.TypeOf[T]()
 	align := t.Size()

@@ -1,16 +1,13 @@
 package collective_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/gorun-hpc/gorun/collective"
-	"github.com/gorun-hpc/gorun/gpu"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 	"github.com/gorun-hpc/gorun/internal/elem"
@@ -108,93 +105,6 @@ func TestMoreRanksThanOneKernelTakes(t *testing.T) {
 	})
 }
 
-// dawdlePTX holds a kernel that takes 30 ms.
-const dawdlePTX = `
-.version 6.3
-.target sm_75
-.address_size 64
-
-.visible .entry dawdle()
-{
-	.reg .u64 %end, %now;
-	.reg .pred %early;
-	mov.u64 %end, %globaltimer;
-	add.u64 %end, %end, 30000000;
-again:
-	mov.u64 %now, %globaltimer;
-	setp.lt.u64 %early, %now, %end;
-	@%early bra again;
-	ret;
-}
-`
-
-// A slowBuffer is device memory that is filled late, on a stream of its own.
-type slowBuffer struct {
-	device *gpu.Device
-	dawdle *gpu.Kernel
-	stream gpu.Stream
-	p      gpu.Ptr
-}
-
-const slowBytes = 100_000
-
-func (b slowBuffer) filledLateWith(value byte) collective.Buffer {
-	one := gpu.Dim{X: 1}
-	if err := errors.Join(b.dawdle.Launch(b.stream, one, one), b.device.Fill(b.p, value, slowBytes, b.stream)); err != nil {
-		panic(err)
-	}
-	return collective.Device[byte](b.p, slowBytes).On(b.stream)
-}
-
-func (b slowBuffer) holds(value byte) error {
-	got := make([]byte, slowBytes)
-	err := errors.Join(b.device.Sync(b.stream), gpu.Download(b.device, got, b.p))
-	return errors.Join(err, equal("buffer", got, bytes.Repeat([]byte{value}, slowBytes)))
-}
-
-func TestOperationsWaitForTheirStreams(t *testing.T) {
-	test := func(ctx context.Context, c *collective.Comm) error {
-		d, err := c.GPU()
-		if err != nil {
-			return err
-		}
-		module, err := d.LoadPTX(dawdlePTX)
-		if err != nil {
-			return err
-		}
-		dawdle, kernelErr := module.Kernel("dawdle")
-		p, allocErr := d.Alloc(slowBytes)
-		own, streamErr := d.NewStream()
-		if err := errors.Join(kernelErr, allocErr, streamErr); err != nil {
-			return err
-		}
-		for _, stream := range []gpu.Stream{0, own} {
-			b := slowBuffer{d, dawdle, stream, p}
-			// In one direction the sender copies, and in the other the receiver.
-			for sender := range 2 {
-				if c.Rank() == sender {
-					err = errors.Join(err, c.Send(ctx, b.filledLateWith(byte(10+sender)), 1-sender, 0),
-						c.Send(ctx, collective.Device[byte](p, slowBytes), 1-sender, 0))
-				} else {
-					// First only the sender is late, and then only the receiver.
-					err = errors.Join(err, errorOf(c.Recv(ctx, collective.Device[byte](p, slowBytes), sender, 0)), b.holds(byte(10+sender)),
-						errorOf(c.Recv(ctx, b.filledLateWith(99), sender, 0)), b.holds(byte(10+sender)))
-				}
-			}
-			sum := b.filledLateWith(byte(1 + c.Rank()))
-			err = errors.Join(err, c.Allreduce(ctx, sum, sum, collective.Sum), b.holds(3))
-		}
-		return errors.Join(err, d.DestroyStream(own), d.Free(p), module.Close())
-	}
-	inBothModes(t, func(t *testing.T, mode collective.Option) {
-		job := ranks(2, mode)
-		job.Define = func(m *cudasim.Machine) {
-			m.Define("dawdle", func(*cudasim.Launch) error { time.Sleep(10 * time.Millisecond); return nil })
-		}
-		job.OnGPUProcesses(t, test)
-	})
-}
-
 func TestACrashOnOneGPUFailsEveryRank(t *testing.T) {
 	operations := map[string]func(context.Context, *collective.Comm, collective.Buffer) error{
 		"allreduce": func(ctx context.Context, c *collective.Comm, b collective.Buffer) error {
@@ -214,15 +124,15 @@ func TestACrashOnOneGPUFailsEveryRank(t *testing.T) {
 						m.Define("dawdle", func(*cudasim.Launch) error { return errors.New("crash") })
 					}
 					job.Simulated(t, func(ctx context.Context, c *collective.Comm) error {
-						d, _ := c.GPU()
-						module, _ := d.LoadPTX(dawdlePTX)
-						dawdle, _ := module.Kernel("dawdle")
-						p, _ := d.Alloc(slowBytes)
-						if c.Rank() != victim {
-							err := operation(ctx, c, collective.Device[byte](p, slowBytes))
-							return errors.Join(equal("failed by itself", err != nil && ctx.Err() == nil, true), module.Close())
+						w, err := newWorkbench(c)
+						if err != nil {
+							return err
 						}
-						err := operation(ctx, c, slowBuffer{d, dawdle, 0, p}.filledLateWith(1))
+						if c.Rank() != victim {
+							err := operation(ctx, c, w.buffer())
+							return equal("failed by itself", err != nil && ctx.Err() == nil, true)
+						}
+						err = operation(ctx, c, w.filledLate(1, 0))
 						_ = c.Close() // a broken context cannot release anything
 						return ranktest.Expect(err, cuda.ErrLaunchFailed)
 					})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
@@ -111,19 +112,16 @@ func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
 
 // transports lists a rank's transports in order of preference.
 func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
-	list := append([]transport.Factory(nil), s.Transports...)
-	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
+	list := slices.Clone(s.Transports)
 	if s.GPUMode == Aware {
-		list = append(list, nccl.New(nccl.Options{
-			Communicators: s.NCCLComms,
-			GPUPerRank:    s.GPUPerRank,
-			Insist:        s.GPUCollectives == NCCL,
-		}))
-		list = append(list, cudaipc.New(cudaipc.Options{
-			Cache:       ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
-			BounceBytes: s.BounceBytes,
-			GPUPerRank:  s.GPUPerRank,
-		}))
+		// Any Offload ahead of nccl would have the host wait for a call's streams.
+		list = append(list,
+			nccl.New(nccl.Options{Communicators: s.NCCLComms, GPUPerRank: s.GPUPerRank, Insist: s.GPUCollectives == NCCL}),
+			cudaipc.New(cudaipc.Options{
+				Cache:       ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
+				BounceBytes: s.BounceBytes,
+				GPUPerRank:  s.GPUPerRank,
+			}))
 	}
-	return append(list, host.NewStaging(s.PinnedBytes))
+	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}), host.NewStaging(s.PinnedBytes))
 }

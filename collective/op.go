@@ -5,6 +5,9 @@ import "github.com/gorun-hpc/gorun/internal/elem"
 // Op is a reduction. The ranks' elements are combined in rank order with Go's
 // own arithmetic, so every rank gets the same bits, on the CPU or the GPU.
 // Float16 and BFloat16 are combined in float32 and rounded once.
+//
+// NCCL is the exception: it gives every rank the same bits too, but picks its own
+// order and rounds at every step. [WithNCCLComms](0) turns it off.
 type Op struct{ builtin elem.Op }
 
 // The reductions.

@@ -115,8 +115,8 @@ func TestInsistingOnATransportThatCannotRun(t *testing.T) {
 		reason  string
 	}{
 		{collective.NCCL, cudasim.Options{}, "ranks 0 and 1 share GPU-"},
-		{collective.NCCL, cudasim.Options{Devices: 2}, "NCCL"},
-		{collective.CUDAIPC, cudasim.Options{Devices: 2}, "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"},
+		{collective.NCCL, cudasim.Options{Devices: 2}, "has no NCCL"},
+		{collective.CUDAIPC, cudasim.Options{Devices: 2}, "no peer access"},
 	} {
 		job := ranktest.Job{Ranks: 2, Machine: test.machine, Options: []collective.Option{collective.WithGPUCollectives(test.which)}}
 		job.Simulated(t, func(ctx context.Context, c *collective.Comm) error {

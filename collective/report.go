@@ -23,9 +23,10 @@ func (s Stats) String() string {
 	}
 	cache := s.IPCCache
 	return strings.Join(append(lines,
-		fmt.Sprintf("IPC cache: %d entries (peak %d), %s (peak %s), %d hits, %d misses, %d evictions",
-			cache.Entries, cache.PeakEntries, size(cache.Bytes), size(cache.PeakBytes), cache.Hits, cache.Misses, cache.Evictions),
-		fmt.Sprintf("pinned pool: %s of %s", size(s.Pinned.Bytes), size(s.Pinned.Limit)),
+		fmt.Sprintf("IPC cache: %d entries (peak %d), %s (peak %s), %d hits, %d misses, %d evictions, %d revocations",
+			cache.Entries, cache.PeakEntries, size(cache.Bytes), size(cache.PeakBytes), cache.Hits, cache.Misses, cache.Evictions, cache.Revocations),
+		fmt.Sprintf("bounce buffer: %s of %s, %d bounces", size(cache.BounceBytes), size(cache.BounceLimit), cache.Bounces),
+		fmt.Sprintf("pinned pool: %s of %s (peak %s)", size(s.Pinned.Bytes), size(s.Pinned.Limit), size(s.Pinned.Peak)),
 		fmt.Sprintf("NCCL %s: %d of %d communicators (peak %d), %d fallbacks",
 			cmp.Or(s.NCCL.Version, "not loaded"), s.NCCL.Communicators, s.NCCL.Limit, s.NCCL.Peak, s.NCCL.Fallbacks),
 		fmt.Sprintf("unclosed Comms: %d", s.Comms),

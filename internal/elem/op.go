@@ -4,7 +4,7 @@ import "fmt"
 
 // Op identifies a built-in reduction.
 //
-// Every implementation, on the CPU or the GPU, folds its inputs from left to
+// Each of gorun's own implementations, on the CPU or the GPU, folds its inputs from left to
 // right and follows Go's arithmetic: integers wrap; Min and Max are the
 // built-in min and max, so a NaN wins and -0 is less than +0; no multiply is
 // fused with an add. Float16 and BFloat16 are folded in float32 and rounded

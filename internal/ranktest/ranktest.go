@@ -29,7 +29,7 @@ type Job struct {
 
 	// For the simulated driver.
 	Machine cudasim.Options
-	Visible func(rank int) []int // what CUDA_VISIBLE_DEVICES would show each process
+	Visible func(rank int) []int   // what CUDA_VISIBLE_DEVICES would show each process
 	Define  func(*cudasim.Machine) // gives the test's own kernels their twins
 	// Reckless is for a test that itself breaks the driver's rules, so that faults
 	// and leaks are expected.

@@ -29,7 +29,7 @@ func (t *Transport) bounced(call *transport.Call, p plan, cause error) *bouncedC
 	c := &bouncedCall{transport: t, plan: p, cause: cause, send: p.send[p.rank], recv: p.recv[p.rank]}
 	c.call, c.task, c.then = call, &t.bounce, (*bouncedCall).offer
 	if why := c.barred(); why != fine {
-		c.task = ended{why}
+		c.task = transport.Ended(why)
 	}
 	return c
 }

@@ -32,7 +32,7 @@ func (m *bouncedMove) Poll() (transport.State, error) {
 	}
 	for ; m.err == nil && m.started < m.bytes && len(b.spare) > 0; b.spare = b.spare[:len(b.spare)-1] {
 		bytes := min(b.slotBytes(), m.bytes-m.started)
-		m.pieces = append(m.pieces, piece{slot: b.spare[len(b.spare)-1], at: m.started, bytes: bytes, hop: ended{}})
+		m.pieces = append(m.pieces, piece{slot: b.spare[len(b.spare)-1], at: m.started, bytes: bytes, hop: transport.Ended(nil)})
 		m.started += bytes
 	}
 	state := transport.Busy

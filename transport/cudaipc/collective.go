@@ -15,15 +15,15 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 		return nil
 	}
 	if call.Kind.Reduces() && call.Group.Size() > kernels.MaxBuffers {
-		return ended{errTooManyRanks}
+		return transport.Ended(errTooManyRanks)
 	}
 	c := &collective{transport: t}
 	var err error
 	if c.send, err = t.locate(call.Send, true); err != nil {
-		return ended{err}
+		return transport.Ended(err)
 	}
 	if c.recv, err = t.locate(call.Recv, true); err != nil {
-		return ended{err}
+		return transport.Ended(err)
 	}
 	call.Group.Expose()
 	c.call = call

@@ -88,8 +88,3 @@ func (t *Transport) copyPairs(bytes int) func([]cuda.Ptr) error {
 		return nil
 	}
 }
-
-// ended is a task that is over before it starts.
-type ended struct{ err error }
-
-func (e ended) Poll() (transport.State, error) { return transport.Done, e.err }

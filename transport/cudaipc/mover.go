@@ -39,11 +39,11 @@ func (t *Transport) Pulls(peer int, remote transport.Descriptor) bool {
 // Move implements transport.Mover.
 func (t *Transport) Move(spec transport.Move) transport.Task {
 	if !spec.Local.OnDevice() {
-		return ended{errOnHost}
+		return transport.Ended(errOnHost)
 	}
 	local, err := t.locate(spec.Local, false)
 	if err != nil {
-		return ended{err}
+		return transport.Ended(err)
 	}
 	m := &move{buffer: spec.Local, local: local, remote: decodeAddress(spec.Peer, spec.Remote), bytes: spec.Local.Len(), push: spec.Push}
 	if t.shareGPU(&m.local, &m.remote) && t.rank < spec.Peer {

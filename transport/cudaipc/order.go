@@ -59,7 +59,7 @@ func (r *reply) Poll() (transport.State, error) {
 // place sends o to peer.
 func (t *Transport) place(peer int, o order) transport.Task {
 	if why := t.barred(peer); why != fine {
-		return ended{why}
+		return transport.Ended(why)
 	}
 	t.lastTicket++
 	o.ticket = t.lastTicket

@@ -26,11 +26,15 @@ var (
 func (c *communicator) release() {
 	t := c.transport
 	// All who are told pass it on, in case the first dies before it has told the rest.
-	for rank, theirs := range c.serials {
-		if rank != c.rank {
-			t.env.Notify(c.peers[rank], binary.LittleEndian.AppendUint64(nil, uint64(theirs)))
+	// Aborting does not wait for that: the engine may be held up in the driver by the
+	// very kernel that has to be ended.
+	t.routines.Go(func() {
+		for rank, theirs := range c.serials {
+			if rank != c.rank {
+				t.env.Notify(c.peers[rank], binary.LittleEndian.AppendUint64(nil, uint64(theirs)))
+			}
 		}
-	}
+	})
 	var err error
 	if c.handle != 0 {
 		err = c.library.Abort(c.context(), c.handle)

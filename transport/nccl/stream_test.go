@@ -142,7 +142,7 @@ func (p *pipeline) stall(ctx context.Context, victims ...int) (*collective.Reque
 
 // The gates open only after WaitOn has returned.
 func TestStreamsFollowEachOtherWithoutTheHost(t *testing.T) {
-	nccltest.OnNCCL(t, gated(ranks(2, forced)), func(ctx context.Context, c *collective.Comm) error {
+	nccltest.OnNCCL(t, gated(ranks(2)), func(ctx context.Context, c *collective.Comm) error {
 		p := newPipeline(c)
 		if err := p.warm(ctx); err != nil {
 			return err

@@ -308,7 +308,7 @@ func TestVisibleDevices(t *testing.T) {
 
 func TestPooledMemoryHasNoHandle(t *testing.T) {
 	r := start(t, NewMachine(Options{}).NewProcess(), 0)
-	p, err := r.AllocPooled(r.c, 64)
+	p, err := r.AllocAsync(r.c, 64, 0)
 	must(t, err)
 	if a, ok, err := r.Lookup(p); !ok || err != nil || a.Exportable || a.Context != 0 {
 		t.Errorf("got %+v, %v, %v", a, ok, err)

@@ -15,13 +15,6 @@ func (p *Process) Alloc(handle cuda.Context, bytes int) (cuda.Ptr, error) {
 	})
 }
 
-// AllocPooled is AllocAsync on a stream that is already there.
-func (p *Process) AllocPooled(handle cuda.Context, bytes int) (cuda.Ptr, error) {
-	return query(p, "cuMemAllocAsync", handle, func(c *context) (cuda.Ptr, error) {
-		return c.allocate(bytes, pooledMemory)
-	})
-}
-
 func (c *context) allocate(bytes int, kind memoryKind) (cuda.Ptr, error) {
 	if bytes <= 0 {
 		return 0, cuda.ErrInvalidValue

@@ -7,7 +7,7 @@ import (
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 )
 
-// dawdlePTX holds a kernel that takes 30 ms.
+// dawdlePTX holds a kernel that takes 50 ms.
 const dawdlePTX = `
 .version 6.3
 .target sm_75
@@ -18,7 +18,7 @@ const dawdlePTX = `
 	.reg .u64 %end, %now;
 	.reg .pred %early;
 	mov.u64 %end, %globaltimer;
-	add.u64 %end, %end, 30000000;
+	add.u64 %end, %end, 50000000;
 again:
 	mov.u64 %now, %globaltimer;
 	setp.lt.u64 %early, %now, %end;
@@ -54,7 +54,7 @@ func NewDawdler(d cuda.Driver, c cuda.Context) (*Dawdler, error) {
 	return &Dawdler{d, c, module, kernel}, nil
 }
 
-// Dawdle queues 30 ms of work on s.
+// Dawdle queues 50 ms of work on s.
 func (d *Dawdler) Dawdle(s cuda.Stream) error {
 	one := cuda.Dim{X: 1, Y: 1, Z: 1}
 	return d.driver.Launch(d.context, d.kernel, one, one, s, nil)

@@ -143,6 +143,36 @@ func TestClosingTheWorldClosesEveryComm(t *testing.T) {
 	})
 }
 
+// hearFromAll returns once all that any rank has sent to this one so far has arrived.
+func hearFromAll(ctx context.Context, c *collective.Comm) error {
+	var requests []*collective.Request
+	for rank := range c.Size() {
+		requests = append(requests, c.Isend(nothing, rank, 0), c.Irecv(nothing, rank, 0))
+	}
+	return collective.Waitall(ctx, requests...)
+}
+
+func TestMessagesToAClosedCommNeverReachALaterOne(t *testing.T) {
+	ranks(2).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
+		for round := range 40 {
+			part, err := c.Split(ctx, c.Rank()*(round%2), 0)
+			if err != nil {
+				return err
+			}
+			var got int
+			err = errors.Join(part.Send(ctx, collective.Value(&round), part.Rank(), 0), errorOf(part.Recv(ctx, collective.Value(&got), part.Rank(), 0)))
+			// More than one poll takes, to this rank and to another that may have closed.
+			for i := range 200 {
+				_ = part.Send(ctx, collective.Value(&round), i%part.Size(), 0)
+			}
+			if err := errors.Join(err, equal("the first message", got, round), part.Close()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func TestRevocationStaysWithinItsComm(t *testing.T) {
 	ranks(3).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
 		// The second Comm gets the id and the board of the first, with posts that were never completed.
@@ -159,8 +189,7 @@ func TestRevocationStaysWithinItsComm(t *testing.T) {
 			} else {
 				_, err = twin.Recv(ctx, nothing, 1, 0)
 			}
-			if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), twin.Close(), ranktest.Ring(ctx, c, ranktest.Heap, ranktest.Heap, elem.TypeUint8, 1),
-				c.Barrier(ctx)); err != nil {
+			if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), twin.Close(), hearFromAll(ctx, c)); err != nil {
 				return err
 			}
 		}
@@ -190,14 +219,17 @@ func TestADeathRevokesOnlyTheCommsThatHeldTheRank(t *testing.T) {
 	}
 }
 
+// dupOrSplit has rank 0 disagree with the rest.
+func dupOrSplit(ctx context.Context, c *collective.Comm) (*collective.Comm, error) {
+	if c.Rank() == 0 {
+		return c.Dup(ctx)
+	}
+	return c.Split(ctx, 0, 0)
+}
+
 func TestDupAndSplitAreCollectives(t *testing.T) {
-	ranks(2).Goroutines(t, func(ctx context.Context, c *collective.Comm) (err error) {
-		var made *collective.Comm
-		if c.Rank() == 0 {
-			made, err = c.Dup(ctx)
-		} else {
-			made, err = c.Split(ctx, 0, 0)
-		}
+	ranks(2).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+		made, err := dupOrSplit(ctx, c)
 		return errors.Join(ranktest.Expect(err, collective.ErrMismatch, "called Dup", "called Split"), equal("Comm", made, nil),
 			equal("open Comms", c.Stats().Comms, 0), c.Barrier(ctx))
 	})
@@ -225,7 +257,8 @@ func TestClosedCommsLeaveNoSharedMemoryBehind(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(twin.Allreduce(ctx, b, b, collective.Sum), twin.Close()); err != nil {
+			if err := errors.Join(twin.Allreduce(ctx, b, b, collective.Sum), twin.Close(),
+				ranktest.Expect(errorOf(dupOrSplit(ctx, c)), collective.ErrMismatch)); err != nil {
 				return err
 			}
 		}

@@ -56,7 +56,7 @@ func (d *Device) Free(p Ptr) error {
 		return named("Free", errs.Invalidf("%#x is %d bytes past the start of its allocation", p, p-Ptr(a.Base)))
 	}
 	d.inner().Unshare(a.ID)
-	return named("Free", d.driver().Free(d.owner(a), a.Base))
+	return named("Free", d.inner().Synchronize(func() error { return d.driver().Free(d.owner(a), a.Base) }))
 }
 
 // Unshare returns once no other rank has the allocation that holds p mapped.

@@ -26,7 +26,11 @@ func (d *Device) LoadPTX(text string) (*Module, error) {
 	if len(signatures) == 0 {
 		return nil, named("LoadPTX", errs.Invalidf("the text %.40q has no .entry", text))
 	}
-	handle, err := d.driver().LoadModule(d.context(), text)
+	var handle cuda.Module
+	err := d.inner().Synchronize(func() (err error) {
+		handle, err = d.driver().LoadModule(d.context(), text)
+		return err
+	})
 	if err != nil {
 		return nil, named("LoadPTX", err)
 	}
@@ -45,7 +49,11 @@ func (m *Module) Kernel(name string) (*Kernel, error) {
 	if !ok {
 		return nil, named("Kernel", errs.Invalidf("there is no %q among %q", name, slices.Sorted(maps.Keys(m.signatures))))
 	}
-	function, err := m.device.driver().Function(m.device.context(), m.handle, name)
+	var function cuda.Function
+	err := m.device.inner().Synchronize(func() (err error) {
+		function, err = m.device.driver().Function(m.device.context(), m.handle, name)
+		return err
+	})
 	if err != nil {
 		return nil, named("Kernel", err)
 	}

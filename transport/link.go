@@ -36,6 +36,9 @@ type Link interface {
 	// Poll hands r a bounded number of the frames that have arrived, and
 	// reports whether r took anything.
 	Poll(r Receiver) bool
+	// Died reports whether peer is known to have died, which may be before Poll
+	// says so. Unlike the other methods, it may be called from any goroutine.
+	Died(peer int) bool
 	// Arm asks for a call to [Env.Wake] when a frame next arrives, or room
 	// appears where a Send, before Arm or after it, found none. The engine polls
 	// once more before it sleeps, so what came earlier needs no call. A peer's

@@ -46,6 +46,9 @@ type Env interface {
 	GPU() (*gpu.Device, error)
 	// Wake makes the engine poll soon. It never blocks.
 	Wake()
+	// Died reports whether peer is known to have died. It needs no progress, and
+	// so works while the engine is held up.
+	Died(peer int) bool
 	// Notify delivers a copy of msg, of at most [MinPayload] bytes, to the
 	// [Listener] at peer's end of this transport, even while that rank
 	// computes. It must not be called from a method that the engine called,

@@ -1,6 +1,11 @@
 package cuda
 
-import "github.com/gorun-hpc/gorun/internal/errs"
+import (
+	"hash/maphash"
+	"sync"
+
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
 
 // Device is a GPU with its primary context, which is kept until the process
 // ends because releasing it would free the program's memory.
@@ -10,6 +15,7 @@ type Device struct {
 	ordinal int
 	name    string
 	uuid    UUID
+	turns   sync.RWMutex // see spinning.go
 }
 
 // Open creates a context on the device with the given ordinal, and on no other.
@@ -42,6 +48,14 @@ func (d *Device) Ordinal() int { return d.ordinal }
 
 // Name returns d's model.
 func (d *Device) Name() string { return d.name }
+
+// ProcessID is equal for devices whose users share an address space.
+type ProcessID uint64
+
+var processSeed = maphash.MakeSeed()
+
+// Process identifies the process that opened d.
+func (d *Device) Process() ProcessID { return ProcessID(maphash.Comparable(processSeed, d.driver)) }
 
 // UUID returns d's identity across processes.
 func (d *Device) UUID() UUID { return d.uuid }

@@ -113,6 +113,8 @@ func (c *carrier) GPU() (*gpu.Device, error) { return c.engine.gpu.Device() }
 
 func (c *carrier) Wake() { c.engine.wakeBackground() }
 
+func (c *carrier) Died(peer int) bool { return c.engine.peers[peer].link.Died(peer) }
+
 func (c *carrier) Notify(peer int, msg []byte) {
 	e := c.engine
 	e.mu.Lock()

@@ -31,6 +31,7 @@ type Group struct {
 	revokedBy error // the cause, once revoked
 	announced bool
 	closed    bool // the members have been told that this one is gone
+	flushed   bool // and so has this one, behind its messages to itself
 }
 
 // A groupID is one rank's number for a group, which frames to that rank carry.
@@ -121,6 +122,9 @@ func (g *Group) hear(w word) {
 	switch rank, _ := g.rankOf(w.from); {
 	case g.members == nil:
 		g.early = append(g.early, w)
+	case rank == g.rank:
+		g.flushed = true
+		g.retireIfDeserted()
 	case w.frame.kind() == frameClosed:
 		g.part(rank)
 	default:

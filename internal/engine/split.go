@@ -47,8 +47,6 @@ func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color,
 	}
 	mine := application{color, key}
 	if color >= 0 {
-		// If the exchange fails, this id is never used again: a member on which it
-		// went through may yet send word of the group.
 		child = g.engine.reserveGroup()
 		mine[2] = int(child.id)
 	}
@@ -56,6 +54,11 @@ func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color,
 	send, recv := transport.HostBuffer(elem.Bytes(mine[:])), transport.HostBuffer(elem.Bytes(all))
 	gather := transport.Shape{Kind: transport.Allgather, Type: elem.TypeOf[int](), Count: len(mine)}
 	if err := g.collect(ctx, &transport.Call{Shape: gather, Signature: signature, Send: send, Recv: recv}, [2]fence{}); err != nil || g.err != nil {
+		// A mismatch comes to all. After any other failure, which g has only one of, a
+		// member on which the exchange went through may yet send word with this id.
+		if child != nil && g.err == nil {
+			g.engine.freeGroup(child)
+		}
 		return nil, cmp.Or(err, g.err)
 	}
 	if child != nil {
@@ -93,6 +96,8 @@ func (e *Engine) reserveGroup() *Group {
 	}
 	return g
 }
+
+func (e *Engine) freeGroup(g *Group) { e.groups[g.id], e.freeIDs = nil, append(e.freeIDs, g.id) }
 
 func (g *Group) form(members []member) {
 	e := g.engine
@@ -147,7 +152,8 @@ func (g *Group) Close() error {
 	}
 	g.unexpected, g.closed = queue[message]{}, true
 	g.tellAll(newFrame(frameClosed, noCarrier, 0), nil)
-	g.retireIfDeserted()
+	// Its own messages to itself may still be in a link too, and must not outlive the id.
+	e.post(e.rank, newFrame(frameClosed, noCarrier, 0).about(g.id), nil, nil)
 	e.leave()
 	return err
 }
@@ -164,7 +170,7 @@ func (g *Group) shut() {
 
 func (g *Group) retireIfDeserted() {
 	e := g.engine
-	if !g.closed || len(g.gone) < g.Size()-1 || e.closing {
+	if !g.flushed || len(g.gone) < g.Size()-1 || e.closing {
 		return
 	}
 	for _, c := range e.carriers {
@@ -172,5 +178,5 @@ func (g *Group) retireIfDeserted() {
 			c.keeper.Retire((*members)(g))
 		}
 	}
-	e.groups[g.id], e.freeIDs = nil, append(e.freeIDs, g.id)
+	e.freeGroup(g)
 }

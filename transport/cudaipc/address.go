@@ -11,7 +11,7 @@ import (
 // whole allocation, so a buffer is an allocation and an offset.
 type address struct {
 	owner   int // not on the wire
-	process processID
+	process cuda.ProcessID
 	device  cuda.UUID
 	id      cuda.BufferID
 	base    cuda.Ptr // in the owner's process; 0 for a buffer that was left out
@@ -41,7 +41,7 @@ func decodeAddress(owner int, b []byte) address {
 	word := func(i int) uint64 { return binary.LittleEndian.Uint64(b[8*i:]) }
 	return address{
 		owner:   owner,
-		process: processID(word(0)),
+		process: cuda.ProcessID(word(0)),
 		id:      cuda.BufferID(word(1)),
 		base:    cuda.Ptr(word(2)),
 		size:    int(word(3)),

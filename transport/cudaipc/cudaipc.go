@@ -14,7 +14,6 @@ package cudaipc
 import (
 	"context"
 	"errors"
-	"hash/maphash"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -37,7 +36,7 @@ type Transport struct {
 
 	// Set once by open. The cache comes last, for other goroutines to test.
 	device  *cuda.Device
-	process processID
+	process cuda.ProcessID
 	stream  cuda.Stream
 	// The peers' bounce buffers live as long as the peers do, so mapping them pins
 	// nothing, and they are outside the bounds of the cache.
@@ -98,11 +97,6 @@ func New(options Options) transport.Factory {
 // Name returns "cudaipc".
 func (t *Transport) Name() string { return "cudaipc" }
 
-// processID is equal for ranks that share an address space.
-type processID uint64
-
-var processSeed = maphash.MakeSeed()
-
 func (t *Transport) open() error {
 	if t.device != nil {
 		return nil
@@ -122,7 +116,7 @@ func (t *Transport) open() error {
 	if t.stream, err = device.Driver().NewStream(device.Context()); err != nil {
 		return err
 	}
-	t.device, t.process = device, processID(maphash.Comparable(processSeed, device.Driver()))
+	t.device, t.process = device, device.Process()
 	t.kernels = sync.OnceValues(func() (*kernels.Set, error) {
 		defer t.loaded.Store(true)
 		return kernels.Load(device)

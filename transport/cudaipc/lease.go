@@ -156,7 +156,7 @@ func (l *lease) release() {
 }
 
 func (t *Transport) closeMapping(_ mappingKey, base cuda.Ptr) {
-	if err := t.device.Driver().CloseMemory(t.device.Context(), base); err != nil {
+	if err := t.device.Synchronize(func() error { return t.device.Driver().CloseMemory(t.device.Context(), base) }); err != nil {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.closeErr == nil {

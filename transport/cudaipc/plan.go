@@ -133,10 +133,27 @@ func (p *plan) folds(addresses []address, stride, count int) *job {
 		}
 		return err
 	}}
-	if !t.loaded.Load() {
-		// Compiling them takes most of a second when the driver has no cached copy.
-		j.alongside(t, func() { _, _ = t.kernels() })
+	if !t.prepared(shape.Type, shape.Op) {
+		// Compiling takes most of a second when the driver has no cached copy. The
+		// launch meets any error again.
+		j.alongside(t, func() { _ = t.device.Synchronize(func() error { return t.prepare(shape.Type, shape.Op) }) })
 	}
 	j.request(t, addresses)
 	return j
+}
+
+func (t *Transport) prepared(typ transport.Type, op transport.Op) bool {
+	if !t.loaded.Load() {
+		return false
+	}
+	set, err := t.kernels()
+	return err != nil || set.Prepared(typ, op)
+}
+
+func (t *Transport) prepare(typ transport.Type, op transport.Op) error {
+	set, err := t.kernels()
+	if err != nil {
+		return err
+	}
+	return set.Prepare(typ, op)
 }

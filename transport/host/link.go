@@ -111,7 +111,7 @@ func (s *Shm) reportDepartures(r transport.Receiver) (moved bool) {
 			return false
 		}
 		raceAcquire(rank)
-		r.Left(rank, presence(p.mailbox.presence.Load()) == died)
+		r.Left(rank, s.Died(rank))
 		moved = true
 		return true
 	})

@@ -168,7 +168,7 @@ func (p *pool) shrink(age time.Duration) {
 	p.freeing.Lock()
 	defer p.freeing.Unlock()
 	for _, l := range p.takeIdle(age) {
-		if err := l.free(); p.freeErr == nil {
+		if err := p.device.Synchronize(l.free); p.freeErr == nil {
 			p.freeErr = err
 		}
 		p.mu.Lock()

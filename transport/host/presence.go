@@ -38,6 +38,9 @@ func (s *Shm) alive(rank int) bool {
 	return unix.FcntlFlock(s.file.Fd(), unix.F_OFD_GETLK, lock) != nil || lock.Type != unix.F_UNLCK
 }
 
+// Died implements transport.Link.
+func (s *Shm) Died(peer int) bool { return presence(s.peers[peer].mailbox.presence.Load()) == died }
+
 // watch looks after the next rank that is present, so that each has one watcher.
 // It also wakes this rank for news that came without a ring of its bell.
 func (s *Shm) watch() {

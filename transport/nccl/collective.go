@@ -32,10 +32,10 @@ type collective struct {
 type step func(*collective) transport.Task
 
 var (
-	firstSteps = []step{locate, compare, enter, agree, load, agree, name, agree, introduce, join, agree, launch, await, agree}
+	firstSteps = []step{locate, compare, enter, agree, load, agree, name, agree, introduce, join, agree, launch, await, outlive, drain, agree}
 	// The first steps when the GPUs are known to differ, and those once there is a communicator.
 	setupSteps = firstSteps[2:]
-	laterSteps = []step{enter, agree, launch, await, agree}
+	laterSteps = []step{enter, agree, launch, await, outlive, drain, agree}
 )
 
 func newCollective(t *Transport, g *group, call *transport.Call) *collective {
@@ -118,10 +118,7 @@ func (c *collective) abandon(err error) {
 		return
 	}
 	c.group.communicator.drop(err)
-	switch {
-	case c.launched:
-		c.steps = []step{outlive, drain}
-	case c.group.refusal != nil: // the next transport may need the memory
+	if c.launched || c.group.refusal != nil { // the next transport may need the memory
 		c.steps = []step{outlive}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,8 +35,9 @@ type communicator struct {
 	rank      int
 	peers     []int // the members' ranks in the job
 
-	errands chan func() error
-	busy    atomic.Bool // with an errand
+	errands  chan func() error
+	busy     atomic.Bool // with an errand
+	spinning atomic.Bool // it has the device's turn: see cuda.Device.BeginSpinning
 
 	// Dropping is the only way that a communicator ends: see departure.go.
 	life context.Context
@@ -63,6 +65,9 @@ func newCommunicator(t *Transport, members transport.Group) *communicator {
 
 // serve runs errands until c is dropped, as it is by any error.
 func (c *communicator) serve() {
+	// Older releases keep a call that is in progress in the caller's thread-local storage.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	for c.life.Err() == nil {
 		var err error
 		select {
@@ -93,6 +98,22 @@ func (c *communicator) start(errand func() error) {
 func (c *communicator) failure() error { return context.Cause(c.life) }
 
 func (c *communicator) context() cuda.Context { return c.transport.device.Context() }
+
+// landed reports whether the last launch has ended.
+func (c *communicator) landed() (bool, error) {
+	t := c.transport
+	done, err := t.device.Driver().EventDone(c.context(), t.event)
+	if done {
+		c.stopSpinning()
+	}
+	return done, err
+}
+
+func (c *communicator) stopSpinning() {
+	if c.spinning.Swap(false) {
+		c.transport.device.EndSpinning()
+	}
+}
 
 // The rest runs on c's goroutine.
 
@@ -134,6 +155,8 @@ func (c *communicator) join() (err error) {
 func (c *communicator) launch(after [2]transport.Event, operations []nccl.Operation) error {
 	t := c.transport
 	driver := t.device.Driver()
+	t.device.BeginSpinning()
+	c.spinning.Store(true)
 	for _, event := range after {
 		if event == 0 {
 			continue
@@ -170,13 +193,17 @@ func (c *communicator) awaitReady() error {
 	return c.failure()
 }
 
-// check looks for an asynchronous error, and goes on looking while a kernel runs.
+// check looks for an asynchronous error or a death, and goes on looking while a kernel runs.
 func (c *communicator) check() error {
 	if _, err := c.library.Ready(c.context(), c.handle); err != nil {
 		return err
 	}
-	t := c.transport
-	done, err := t.device.Driver().EventDone(c.context(), t.event)
+	// The engine would hear of it too, unless the program's own cuMemFree, waiting for
+	// this kernel, has it held up in the driver.
+	if slices.ContainsFunc(c.peers, c.transport.env.Died) {
+		return errTold
+	}
+	done, err := c.landed()
 	if c.watch = nil; !done {
 		c.watch = time.After(watchEvery)
 	}

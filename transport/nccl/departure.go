@@ -39,6 +39,7 @@ func (c *communicator) release() {
 	if c.handle != 0 {
 		err = c.library.Abort(c.context(), c.handle)
 	}
+	c.stopSpinning()
 	t.registry.remove(c, err)
 	c.gone.Store(true)
 	t.env.Wake()

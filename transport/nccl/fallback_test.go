@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/gorun/collective"
+	"github.com/gorun-hpc/gorun/gpu"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
+	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 	"github.com/gorun-hpc/gorun/internal/elem"
 	library "github.com/gorun-hpc/gorun/internal/nccl"
 	"github.com/gorun-hpc/gorun/internal/nccl/ncclsim"
@@ -209,4 +211,16 @@ func TestHostCallsLeaveTheDriverAlone(t *testing.T) {
 	if contexts := processes[0].Contexts(); len(contexts) > 0 {
 		t.Errorf("rank 0 has contexts on the GPUs %v", contexts)
 	}
+}
+
+func TestGoroutinesKeepPoolAndVMMMemoryFromNCCL(t *testing.T) {
+	machine := cudatest.Machine(t, cudasim.Options{Devices: 2, PeerAccess: true})
+	driver := ncclsim.Driver{Process: machine.NewProcess(), Network: ncclsim.New(ncclsim.Options{})}
+	ranks(2, withDriver(driver)).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+		b := must(ranktest.NewRegion(c, ranktest.Device, elem.TypeUint8, []byte{1}, true)).Buffer
+		if d := (*cuda.Device)(must(c.GPU())); c.Rank() == 1 {
+			b = collective.Device[byte](gpu.Ptr(must(driver.AllocAsync(d.Context(), 1, 0))), 1)
+		}
+		return errors.Join(c.Broadcast(ctx, b, 0), equal("bytes on NCCL", carried(c), 0), onNCCL(ctx, c, sum))
+	})
 }

@@ -48,11 +48,12 @@ type Transport struct {
 	routines sync.WaitGroup
 }
 
-// A group is what is kept for a transport.Group. Its members agree on all of it.
+// A group is what is kept for a transport.Group. Its members agree on all but sharesProcess.
 type group struct {
-	apart        bool           // the members are known to have a GPU each
-	refusal      transport.Task // declines every call from now on
-	communicator *communicator
+	apart         bool           // the members are known to have a GPU each
+	sharesProcess bool           // another member is a goroutine of this process
+	refusal       transport.Task // declines every call from now on
+	communicator  *communicator
 }
 
 var (
@@ -83,7 +84,7 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 	}
 	g := t.groups[call.Group]
 	if g == nil {
-		g = &group{apart: t.options.GPUPerRank}
+		g = new(group)
 		if call.Group.Size() == 1 && !t.options.Insist {
 			g.refusal = transport.Ended(decline("a single rank has no use for NCCL"))
 		}

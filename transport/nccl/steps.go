@@ -7,30 +7,46 @@ import (
 	"slices"
 
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/nccl"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// locate exchanges the UUIDs of the members' GPUs.
+// placeBytes is the size of a member's ballot in locate: its GPU and its process.
+const placeBytes = len(gpu.UUID{}) + 8
+
+// locate exchanges the members' places.
 func locate(c *collective) (task transport.Task) {
-	uuid := c.transport.device.UUID()
-	task, c.ballots = exchange(c.call, uuid[:])
+	device := c.transport.device
+	uuid := device.UUID()
+	task, c.ballots = exchange(c.call, binary.LittleEndian.AppendUint64(uuid[:], uint64(device.Process())))
 	return task
 }
 
-// compare declines for good if two of them are the same.
+// compare declines for good if two members have the same GPU.
 func compare(c *collective) transport.Task {
-	users := map[gpu.UUID]int{}
-	for ballot := range slices.Chunk(c.ballots, len(gpu.UUID{})) {
-		id, rank := gpu.UUID(ballot), len(users)
-		if first, shared := users[id]; shared {
+	t, users, housemates := c.transport, map[gpu.UUID]int{}, 0
+	for rank := range c.call.Group.Size() {
+		place := c.ballots[rank*placeBytes:]
+		id := gpu.UUID(place)
+		if first, shared := users[id]; shared && !t.options.GPUPerRank {
 			c.decline(lasting, fmt.Sprintf("ranks %d and %d share %v, and NCCL needs a GPU for each rank", first, rank, id))
 			return nil
 		}
 		users[id] = rank
+		if cuda.ProcessID(binary.LittleEndian.Uint64(place[len(id):])) == t.device.Process() {
+			housemates++
+		}
 	}
-	c.group.apart = true
+	c.group.apart, c.group.sharesProcess = true, housemates > 1
 	return nil
+}
+
+// closedToPeers reports whether b is pool or VMM memory, which enabling peer
+// access does not open to another GPU.
+func (t *Transport) closedToPeers(b transport.Buffer) bool {
+	a, found, _ := t.device.Driver().Lookup(cuda.Ptr(b.Device())) // the launch meets a broken driver too
+	return found && a.Context == 0
 }
 
 // enter takes the slot, or objects.
@@ -43,6 +59,8 @@ func enter(c *collective) transport.Task {
 		c.objectTo(comm.failure())
 	case call.Kind == transport.Alltoall && call.Send == call.Recv:
 		c.mine = objection{weight: passing, reason: "NCCL has no Alltoall in place"}
+	case c.group.sharesProcess && (t.closedToPeers(call.Send) || t.closedToPeers(call.Recv)):
+		c.mine = objection{weight: passing, reason: "between ranks of one process, NCCL would reach into pool or VMM memory from another GPU"}
 	case comm == nil && t.registry.full():
 		c.mine = objection{weight: passing, reason: fmt.Sprintf(
 			"the limit of %d NCCL communicators is reached: close a Comm, or raise --nccl-comms", t.options.Communicators)}
@@ -117,12 +135,23 @@ func await(c *collective) transport.Task {
 	return (*flight)(c)
 }
 
-// outlive waits until the dropped communicator is gone.
-func outlive(c *collective) transport.Task { return (*departure)(c.group.communicator) }
+// outlive waits until the communicator is gone, if this rank has given it up.
+func outlive(c *collective) transport.Task {
+	if c.mine.weight == none && c.outcome == nil {
+		return nil
+	}
+	return (*departure)(c.group.communicator)
+}
 
-// drain waits for the stream. Among ranks of one process, only the last to abort
-// waits for the kernels.
-func drain(c *collective) transport.Task { return (*drainage)(c.transport) }
+// drain then waits for the stream: among ranks of one process, only the last to
+// abort waits for the kernels. It comes before the last vote, in which a member of
+// a revoked group says that it has let go of the others' buffers.
+func drain(c *collective) transport.Task {
+	if c.mine.weight == none {
+		return nil
+	}
+	return (*drainage)(c.transport)
+}
 
 // sound reports whether the communicator still works, and objects if not. It
 // drops the communicator of a group that has been given up.
@@ -162,8 +191,7 @@ func (e *errand) Poll() (transport.State, error) {
 type flight collective
 
 func (f *flight) Poll() (transport.State, error) {
-	t := f.transport
-	done, err := t.device.Driver().EventDone(t.device.Context(), t.event)
+	done, err := f.group.communicator.landed()
 	if err != nil {
 		f.group.communicator.drop(err)
 	}

@@ -117,6 +117,9 @@ func (e *end) Wake() {
 	}
 }
 
+// Died is false, since the ends of a rig only close.
+func (e *end) Died(int) bool { return false }
+
 func (e *end) Notify(peer int, msg []byte) {
 	e.rig.turn.Lock()
 	defer e.rig.turn.Unlock()

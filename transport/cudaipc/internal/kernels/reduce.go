@@ -66,6 +66,21 @@ func (s *Set) Reduce(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []c
 	return s.driver.Launch(s.context, f, grid, block, stream, s.params[:])
 }
 
+// Prepared reports whether Reduce has its kernel for op on t loaded.
+func (s *Set) Prepared(t elem.Type, op elem.Op) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.functions[kernel{op, kernelType(t, op)}] != 0
+}
+
+// Prepare loads that kernel, which may wait for all others on the device.
+func (s *Set) Prepare(t elem.Type, op elem.Op) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, err := s.function(kernel{op, kernelType(t, op)})
+	return err
+}
+
 // function finds a kernel on its first use, which is when the driver loads it.
 func (s *Set) function(k kernel) (cuda.Function, error) {
 	if s.module == 0 {

@@ -175,19 +175,20 @@ func TestMessagesToAClosedCommNeverReachALaterOne(t *testing.T) {
 
 func TestRevocationStaysWithinItsComm(t *testing.T) {
 	ranks(3).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
-		// The second Comm gets the id and the board of the first, with posts that were never completed.
-		for range 2 {
+		// The second Comm gets the board of the first. With rank 1's post left on it,
+		// the others' barrier would complete.
+		for _, calls := range []bool{c.Rank() == 1, c.Rank() != 1} {
 			twin, err := c.Dup(ctx)
 			if err != nil {
 				return err
 			}
-			if err = ranktest.Sweep(ctx, twin, ranktest.Heap, 5); err != nil {
+			if err := c.Barrier(ctx); err != nil {
 				return err
 			}
-			if c.Rank() == 1 {
+			if calls {
 				err = twin.Barrier(briefly(ctx))
 			} else {
-				_, err = twin.Recv(ctx, nothing, 1, 0)
+				_, err = twin.Recv(ctx, nothing, collective.AnySource, 0)
 			}
 			if err := errors.Join(ranktest.Expect(err, collective.ErrRevoked), twin.Close(), hearFromAll(ctx, c)); err != nil {
 				return err
@@ -257,7 +258,7 @@ func TestClosedCommsLeaveNoSharedMemoryBehind(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			if err := errors.Join(twin.Allreduce(ctx, b, b, collective.Sum), twin.Close(),
+			if err := errors.Join(twin.Allreduce(ctx, b, b, collective.Sum), twin.Close(), hearFromAll(ctx, c),
 				ranktest.Expect(errorOf(dupOrSplit(ctx, c)), collective.ErrMismatch)); err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package cudatest
 
 import (
 	"errors"
+	"time"
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
@@ -27,10 +28,10 @@ again:
 }
 `
 
-// DefineDawdle gives m the twin of a Dawdler's kernel. It need not be slow,
-// because simulated work is late anyway.
+// DefineDawdle gives m the twin of a Dawdler's kernel. It has to take a while
+// too, since asking whether a stream is idle starts its work.
 func DefineDawdle(m *cudasim.Machine) {
-	m.Define("dawdle", func(*cudasim.Launch) error { return nil })
+	m.Define("dawdle", func(*cudasim.Launch) error { time.Sleep(5 * time.Millisecond); return nil })
 }
 
 // A Dawdler holds up streams of one context, so that a missing wait shows.

@@ -19,7 +19,8 @@
 // operation failed.
 //
 // An operation on a device buffer starts after the work already queued on the
-// buffer's stream, and is complete on the device when it returns.
+// buffer's stream, and is complete on the device when it returns. [Request.WaitOn]
+// orders a stream after it without waiting for that.
 //
 // # Contexts
 //

@@ -74,7 +74,7 @@ func (c *Comm) collective(ctx context.Context, a *arguments) error {
 	if err != nil {
 		c.group.Refuse(a.kind)
 	} else {
-		err = c.group.Collective(ctx, shape, &a.send.data, &a.recv.data)
+		err = c.group.Collective(ctx, &shape, &a.send.data, &a.recv.data)
 	}
 	if err != nil {
 		return failed(a.kind.String(), err)

@@ -60,7 +60,7 @@ func (c *Comm) start(a *arguments) *Request {
 	if err != nil {
 		c.group.Refuse(a.kind)
 	} else {
-		r, err = c.group.Icollective(shape, &a.send.data, &a.recv.data)
+		r, err = c.group.Icollective(&shape, &a.send.data, &a.recv.data)
 	}
 	if err != nil {
 		r = engine.Finished(engine.Status{}, failed(nonblocking(a.kind), err))

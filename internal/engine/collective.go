@@ -25,34 +25,34 @@ type run struct {
 }
 
 // Collective runs a collective whose arguments fit the rules of transport.Call.
-func (g *Group) Collective(ctx context.Context, shape transport.Shape, send, recv *Buffer) error {
-	fences, err := g.admit(&shape, send, recv)
-	if err != nil {
+func (g *Group) Collective(ctx context.Context, shape *transport.Shape, send, recv *Buffer) error {
+	var fences [2]fence
+	if err := g.admit(shape, send, recv, &fences); err != nil {
 		return err
 	}
 	g.engine.mu.Lock()
 	defer g.engine.mu.Unlock()
-	return g.collect(ctx, &transport.Call{Shape: shape, Signature: shape, Send: send.Buffer, Recv: recv.Buffer}, fences)
+	return g.collect(ctx, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences))
 }
 
 // Icollective starts a Collective. It returns an error only if a buffer is unusable.
-func (g *Group) Icollective(shape transport.Shape, send, recv *Buffer) (*Request, error) {
-	fences, err := g.admit(&shape, send, recv)
-	if err != nil {
+func (g *Group) Icollective(shape *transport.Shape, send, recv *Buffer) (*Request, error) {
+	var fences [2]fence
+	if err := g.admit(shape, send, recv, &fences); err != nil {
 		return nil, err
 	}
 	r := new(Request)
 	g.engine.mu.Lock()
 	defer g.engine.mu.Unlock()
-	g.startRun(r, &transport.Call{Shape: shape, Signature: shape, Send: send.Buffer, Recv: recv.Buffer}, fences)
+	g.startRun(r, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences))
 	g.engine.leave()
 	return r, nil
 }
 
-// admit returns the fences of a collective's buffers, or refuses it. It runs without the lock.
-func (g *Group) admit(shape *transport.Shape, send, recv *Buffer) (fences [2]fence, err error) {
+// admit sets the fences of a collective's buffers, or refuses it. It runs without the lock.
+func (g *Group) admit(shape *transport.Shape, send, recv *Buffer, fences *[2]fence) (err error) {
 	if !shape.Device {
-		return fences, nil
+		return nil
 	}
 	if fences[0], err = g.engine.gpu.admit(send); err == nil {
 		fences[1], err = g.engine.gpu.admit(recv)
@@ -61,16 +61,28 @@ func (g *Group) admit(shape *transport.Shape, send, recv *Buffer) (fences [2]fen
 		fences[0].release()
 		g.Refuse(shape.Kind)
 	}
-	return fences, err
+	return err
 }
 
-func (g *Group) collect(ctx context.Context, call *transport.Call, fences [2]fence) error {
+// newRun returns a barrier, which compares signatures and no more, until it is put on buffers.
+func (g *Group) newRun(signature *transport.Shape) *run {
+	r := g.engine.spareRuns.get()
+	r.group, r.call.Signature, r.call.Group = g, *signature, (*members)(g)
+	return r
+}
+
+func (r *run) on(shape *transport.Shape, send, recv *transport.Buffer, fences *[2]fence) *run {
+	r.call.Shape, r.call.Send, r.call.Recv, r.fences = *shape, *send, *recv, *fences
+	return r
+}
+
+func (g *Group) collect(ctx context.Context, run *run) error {
 	e := g.engine
 	if ctx.Err() != nil && g.err == nil {
 		g.revoke(contextError(ctx))
 	}
 	r := e.spareRequests.get()
-	g.startRun(r, call, fences)
+	g.startRun(r, run)
 	_, err := e.settle(ctx, r)
 	return err
 }
@@ -82,8 +94,7 @@ func (g *Group) Refuse(kind transport.Kind) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if g.err == nil {
-		// A call with no Shape is a barrier, which compares signatures and no more.
-		g.startRun(new(Request), &transport.Call{Signature: transport.Shape{Kind: kind, Count: transport.Refused}}, [2]fence{})
+		g.startRun(new(Request), g.newRun(&transport.Shape{Kind: kind, Count: transport.Refused}))
 		for !g.runs.empty() && g.pollCollective() == transport.Moved {
 			// Earlier refusals may be ahead of this one.
 		}
@@ -91,15 +102,12 @@ func (g *Group) Refuse(kind transport.Kind) {
 	}
 }
 
-func (g *Group) startRun(r *Request, call *transport.Call, fences [2]fence) {
-	e := g.engine
-	run := e.spareRuns.get()
-	run.group, run.request, run.call, run.fences = g, r, *call, fences
-	run.call.Group = (*members)(g)
+func (g *Group) startRun(r *Request, run *run) {
 	r.begin(g)
-	r.run, r.op = run, Operation{Collective: true, Kind: call.Signature.Kind}
+	run.request, r.run = r, run
+	r.op.Collective, r.op.Kind = true, run.call.Signature.Kind
 	if g.runs.empty() {
-		e.collecting.push(&g.collecting, g)
+		g.engine.collecting.push(&g.collecting, g)
 	}
 	g.runs.push(&run.node, run)
 	g.pollCollective() // before the links are polled, since the peers wait for this
@@ -119,7 +127,10 @@ func (g *Group) pollCollective() transport.State {
 	g.announce()
 	r.fences[0].release()
 	r.fences[1].release()
-	r.request.finish(cmp.Or(err, r.refusal))
+	if err == nil {
+		err = r.refusal
+	}
+	r.request.finish(err)
 	*r = run{}
 	g.engine.spareRuns.put(r)
 	return transport.Moved
@@ -178,16 +189,13 @@ func (r *run) start() (transport.State, error) {
 	insists := r.call.Device && e.gpu.Offload != ""
 	for ; r.offload < len(e.offloads); r.offload++ {
 		c := e.offloads[r.offload]
-		if insists && c.transport.Name() != e.gpu.Offload {
-			continue
-		}
-		for i := range r.fences {
-			if !c.follows {
-				if passed, err := r.fences[i].passed(); !passed {
-					return transport.Busy, err
-				}
+		if r.call.Device {
+			if insists && c.transport.Name() != e.gpu.Offload {
+				continue
 			}
-			r.call.After[i] = r.fences[i].pending()
+			if ready, err := r.readyFor(c); !ready {
+				return transport.Busy, err
+			}
 		}
 		if r.task = c.offload.Start(&r.call); r.task != nil {
 			return transport.Moved, nil
@@ -201,4 +209,17 @@ func (r *run) start() (transport.State, error) {
 		e.gpu.Offload, r.call.Shape, cmp.Or(r.declined, transport.ErrDeclined))
 	r.call, r.offload = transport.Call{Signature: r.call.Signature, Group: r.call.Group}, 0
 	return r.start()
+}
+
+// readyFor reports whether c may be given a call on device buffers yet.
+func (r *run) readyFor(c *carrier) (bool, error) {
+	for i := range r.fences {
+		if !c.follows {
+			if passed, err := r.fences[i].passed(); !passed {
+				return false, err
+			}
+		}
+		r.call.After[i] = r.fences[i].pending()
+	}
+	return true, nil
 }

@@ -60,7 +60,7 @@ func (r *Request) matches(m envelope) bool {
 
 func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 	r.begin(g)
-	r.buffer, r.fence, r.op = *b, ready, Operation{Receives: true, Rank: source, Tag: tag}
+	r.buffer, r.fence, r.op.Receives, r.op.Rank, r.op.Tag = *b, ready, true, source, tag
 	if g.err != nil {
 		r.finish(g.err)
 		return

@@ -67,7 +67,7 @@ func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
 	e := g.engine
 	r.begin(g)
-	r.buffer, r.fence, r.op = *b, ready, Operation{Rank: dest, Tag: tag}
+	r.buffer, r.fence, r.op.Rank, r.op.Tag = *b, ready, dest, tag
 	switch to := &g.members[dest]; {
 	case g.err != nil:
 		r.finish(g.err)

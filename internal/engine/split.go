@@ -53,7 +53,7 @@ func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color,
 	all := make([]int, len(mine)*g.Size())
 	send, recv := transport.HostBuffer(elem.Bytes(mine[:])), transport.HostBuffer(elem.Bytes(all))
 	gather := transport.Shape{Kind: transport.Allgather, Type: elem.TypeOf[int](), Count: len(mine)}
-	if err := g.collect(ctx, &transport.Call{Shape: gather, Signature: signature, Send: send, Recv: recv}, [2]fence{}); err != nil || g.err != nil {
+	if err := g.collect(ctx, g.newRun(&signature).on(&gather, &send, &recv, new([2]fence))); err != nil || g.err != nil {
 		// A mismatch comes to all. After any other failure, which g has only one of, a
 		// member on which the exchange went through may yet send word with this id.
 		if child != nil && g.err == nil {
@@ -66,7 +66,7 @@ func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color,
 	}
 	// Whoever passes this barrier knows that every member has formed the group, and
 	// so will either use it or say that it has closed it.
-	return child, g.collect(ctx, &transport.Call{Signature: signature}, [2]fence{})
+	return child, g.collect(ctx, g.newRun(&signature))
 }
 
 // chosen returns the members of g that applied with color, in their new order.

@@ -30,8 +30,8 @@ func bouncing(n int, options ...collective.Option) ranktest.Job {
 
 func TestBuffersMuchLargerThanTheBounceBuffer(t *testing.T) {
 	for n, perRank := range map[int]bool{2: false, 3: true} {
-		t.Run(fmt.Sprint(n, "-gpu-per-rank-", perRank), func(t *testing.T) {
-			bouncing(n, collective.WithGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
+		t.Run(fmt.Sprint(n, "-pretend-gpu-per-rank-", perRank), func(t *testing.T) {
+			bouncing(n, collective.WithPretendGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
 				err := errors.Join(ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, 5*large+1),
 					ranktest.Sweep(ctx, c, ranktest.Device, 1, 140_001))
 				cache := c.Stats().IPCCache
@@ -55,8 +55,8 @@ func TestRanksMayHaveBounceBuffersOfDifferentSizes(t *testing.T) {
 
 func TestOneEndWithoutAHandleNeedsNoBounce(t *testing.T) {
 	for _, perRank := range []bool{false, true} {
-		t.Run(fmt.Sprint("gpu-per-rank-", perRank), func(t *testing.T) {
-			ranks(2, collective.WithGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) (err error) {
+		t.Run(fmt.Sprint("pretend-gpu-per-rank-", perRank), func(t *testing.T) {
+			ranks(2, collective.WithPretendGPUPerRank(perRank)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) (err error) {
 				for _, pooled := range []int{-1, 0, -1, 1, 0, 1} {
 					memory := ranktest.Device
 					if c.Rank() == pooled {
@@ -75,7 +75,7 @@ func TestOneEndWithoutAHandleNeedsNoBounce(t *testing.T) {
 }
 
 func TestMessagesAndCollectivesBounceSideBySide(t *testing.T) {
-	bouncing(2, collective.WithGPUPerRank(true)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
+	bouncing(2, collective.WithPretendGPUPerRank(true)).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
 		messages := make(chan error)
 		go func() { messages <- manyInFlight(ctx, c) }()
 		err := errors.Join(ranktest.Sweep(ctx, c, ranktest.Device, 1001), <-messages)

@@ -48,11 +48,14 @@ func (c *Comm) GPU() (*gpu.Device, error) { return c.gpu.Device() }
 
 // Close releases everything that c holds, without waiting for other ranks to
 // call it. Messages whose sends have completed are still delivered, and pending
-// requests fail with ErrClosed. Later calls do nothing.
+// requests fail with ErrClosed. Later calls do nothing, and neither does one on
+// the nil Comm that Split may return.
 //
 // Closing the world closes all of the rank's Comms; closing another leaves those
 // made from it open. A rank that exits without closing the world counts as having died.
 func (c *Comm) Close() (err error) {
-	c.closeOnce.Do(func() { err = failed("Close", c.release()) })
+	if c != nil {
+		c.closeOnce.Do(func() { err = failed("Close", c.release()) })
+	}
 	return err
 }

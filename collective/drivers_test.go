@@ -17,8 +17,8 @@ func TestWhoDrivesASharedGPU(t *testing.T) {
 		ranks   int
 		perRank bool
 	}{{2, true}, {4, true}, {3, false}} {
-		t.Run(fmt.Sprint(test.ranks, "-gpu-per-rank-", test.perRank), func(t *testing.T) {
-			job := ranks(test.ranks, collective.WithGPUPerRank(test.perRank), collective.WithGPUCollectives(collective.CUDAIPC), withSpies)
+		t.Run(fmt.Sprint(test.ranks, "-pretend-gpu-per-rank-", test.perRank), func(t *testing.T) {
+			job := ranks(test.ranks, collective.WithPretendGPUPerRank(test.perRank), collective.WithGPUCollectives(collective.CUDAIPC), withSpies)
 			job.OnGPU(t, func(ctx context.Context, c *collective.Comm) error {
 				if err := errors.Join(ranktest.Sweep(ctx, c, ranktest.Device, 1, 20_001), c.Barrier(ctx)); err != nil {
 					return err

@@ -99,8 +99,8 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 
 // agree checks that all ranks will make the same list of transports.
 func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
-	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, GPU per rank %t and %d added transports",
-		s.GPUMode, s.GPUCollectives, s.GPUPerRank, len(s.Transports))
+	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t and %d added transports",
+		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, len(s.Transports))
 	all, err := job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {
@@ -116,11 +116,11 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 	if s.GPUMode == Aware {
 		// Any Offload ahead of nccl would have the host wait for a call's streams.
 		list = append(list,
-			nccl.New(nccl.Options{Communicators: s.NCCLComms, GPUPerRank: s.GPUPerRank, Insist: s.GPUCollectives == NCCL}),
+			nccl.New(nccl.Options{Communicators: s.NCCLComms, PretendGPUPerRank: s.PretendGPUPerRank, Insist: s.GPUCollectives == NCCL}),
 			cudaipc.New(cudaipc.Options{
-				Cache:       ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
-				BounceBytes: s.BounceBytes,
-				GPUPerRank:  s.GPUPerRank,
+				Cache:             ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
+				BounceBytes:       s.BounceBytes,
+				PretendGPUPerRank: s.PretendGPUPerRank,
 			}))
 	}
 	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}), host.NewStaging(s.PinnedBytes))

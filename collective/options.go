@@ -44,11 +44,11 @@ func WithGPUCollectives(which GPUCollectives) Option {
 	return func(s *setup.Setup) { s.GPUCollectives = which }
 }
 
-// WithGPUPerRank sets --gpu-per-rank (GORUN_GPU_PER_RANK): whether ranks that share
-// a GPU behave as if each had its own. That is slower, and lets one card test the
-// multi-GPU paths. All ranks must agree.
-func WithGPUPerRank(pretend bool) Option {
-	return func(s *setup.Setup) { s.GPUPerRank = pretend }
+// WithPretendGPUPerRank sets --pretend-gpu-per-rank (GORUN_PRETEND_GPU_PER_RANK):
+// whether ranks that share a GPU behave as if each had its own. That is slower, and
+// lets one card test the multi-GPU paths. All ranks must agree.
+func WithPretendGPUPerRank(pretend bool) Option {
+	return func(s *setup.Setup) { s.PretendGPUPerRank = pretend }
 }
 
 // WithGPUs sets --gpus (GORUN_GPUS): the ordinals that [Comm.GPU] deals to a

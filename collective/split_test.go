@@ -31,7 +31,7 @@ func TestSplitOrdersByKeyAndThenByRank(t *testing.T) {
 	ranks(len(colors)).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
 		part, err := c.Split(ctx, colors[c.Rank()], keys[c.Rank()])
 		if err != nil || part == nil {
-			return errors.Join(err, equal("the color of a rank that got no Comm", colors[c.Rank()], -1))
+			return errors.Join(err, equal("the color of a rank that got no Comm", colors[c.Rank()], -1), part.Close())
 		}
 		members, err := everyone(ctx, part, c.Rank())
 		if err := errors.Join(err, equal("members", members, want[colors[c.Rank()]])); err != nil {

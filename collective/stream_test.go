@@ -100,7 +100,7 @@ func TestOperationsKeepToTheirStreams(t *testing.T) {
 		options       []collective.Option
 	}{
 		{"cudaipc", "cudaipc", nil},
-		{"several-gpus", "cudaipc", []collective.Option{collective.WithGPUPerRank(true), collective.WithNCCLComms(0)}},
+		{"several-gpus", "cudaipc", []collective.Option{collective.WithPretendGPUPerRank(true), collective.WithNCCLComms(0)}},
 		{"bounce", "cudaipc", []collective.Option{collective.WithIPCCacheEntries(0)}},
 		{"staging", "staging", []collective.Option{collective.WithGPUMode(collective.Staged)}},
 	} {

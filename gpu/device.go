@@ -5,7 +5,8 @@
 // A rank gets its device from Comm.GPU in package collective; Open serves other
 // programs. Every function may be called from any goroutine, and leaves the
 // thread's current CUDA context as it was, so other CUDA libraries can be used
-// alongside.
+// alongside. As in CUDA, freeing memory and loading or unloading code wait for the
+// device's running kernels, and so for a collective that is in flight on NCCL.
 package gpu
 
 import (

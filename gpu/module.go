@@ -69,5 +69,6 @@ func (m *Module) Close() error {
 		return nil
 	}
 	m.handle = 0
-	return named("Module.Close", m.device.driver().UnloadModule(m.device.context(), handle))
+	d := m.device
+	return named("Module.Close", d.inner().Synchronize(func() error { return d.driver().UnloadModule(d.context(), handle) }))
 }

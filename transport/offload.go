@@ -1,10 +1,6 @@
 package transport
 
-import (
-	"fmt"
-
-	"github.com/gorun-hpc/gorun/internal/elem"
-)
+import "fmt"
 
 // Offload runs whole collectives. Those of one Group come one at a time, and in
 // the same order on all its members. Those of different Groups may overlap, and
@@ -20,12 +16,6 @@ type Offload interface {
 	// [ErrDeclined], does so on all ranks.
 	Start(c *Call) Task
 }
-
-// Type is the type of a buffer's elements.
-type Type = elem.Type
-
-// Op is a built-in reduction.
-type Op = elem.Op
 
 // Kind names a collective.
 type Kind uint8
@@ -126,7 +116,7 @@ type Call struct {
 // Vote returns the nested call that gathers every rank's ballot into all.
 func (c *Call) Vote(ballot, all []byte) Call {
 	return Call{
-		Shape:     Shape{Kind: Allgather, Type: elem.TypeUint8, Count: len(ballot)},
+		Shape:     Shape{Kind: Allgather, Type: Uint8, Count: len(ballot)},
 		Signature: c.Signature,
 		Send:      HostBuffer(ballot),
 		Recv:      HostBuffer(all),

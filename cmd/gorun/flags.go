@@ -50,10 +50,20 @@ func parseArgs(args []string) (options, error) {
 		return opts, nil
 	case len(opts.command) == 0:
 		return opts, errors.New("no program to run, as in: gorun -n 4 ./prog")
+	case flags.NArg() < len(args) && isStrayValue(flags, respelled[len(args)-flags.NArg()-1], opts.command[0]):
+		return opts, fmt.Errorf("%[1]s takes no value, so %[2]s would be the program: write %[1]s=%[2]s", args[len(args)-flags.NArg()-1], opts.command[0])
 	case opts.ranks == 0:
 		return opts, fmt.Errorf("-n is missing: give the number of ranks before the program, as in: gorun -n 4 %s", opts.command[0])
 	}
 	return opts, nil
+}
+
+// isStrayValue reports whether program, which follows arg, was meant as the value
+// of a flag that stands alone. There are programs called true and false.
+func isStrayValue(flags *pflag.FlagSet, arg, program string) bool {
+	flag := flags.Lookup(strings.TrimPrefix(arg, "--"))
+	_, err := strconv.ParseBool(program)
+	return err == nil && strings.HasPrefix(arg, "--") && flag != nil && flag.NoOptDefVal != ""
 }
 
 func (o *options) flagSet() *pflag.FlagSet {

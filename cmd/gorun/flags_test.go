@@ -48,6 +48,8 @@ func TestBadUsage(t *testing.T) {
 		"-n 1 --gpu-mode fast echo ran":   {"--gpu-mode", `"fast"`, "aware or staged"},
 		"-n 1 --gpus= echo ran":           {"--gpus", `""`},
 		"-n 1 --pinned-bytes 1K echo ran": {"--pinned-bytes", `"1K"`, "4MiB"},
+		"-n 1 --stats true echo ran":      {"--stats=true"},
+		"-n 1 -tag-output false echo ran": {"-tag-output=false"},
 		"-n 1 --single-copy echo ran":     {"--single-copy", `"echo"`, "true or false"},
 	} {
 		gorun(t, strings.Fields(line)...).start().exits(statusUsage, mentions...)

@@ -32,17 +32,17 @@ const MinPinnedBytes = 4 << 20
 
 // Settings is the value of every setting.
 type Settings struct {
-	GPUMode         GPUMode
-	GPUCollectives  GPUCollectives
-	GPUPerRank      bool  // ranks that share a GPU behave as if each had its own
-	GPUs            []int // ordinals dealt to a machine's ranks in turn; nil means all
-	IPCCacheEntries int
-	IPCCacheBytes   int64
-	BounceBytes     int64
-	PinnedBytes     int64
-	NCCLComms       int
-	SingleCopy      bool // ranks may use process_vm_readv and process_vm_writev
-	Stats           bool // each rank prints its statistics when it ends
+	GPUMode           GPUMode
+	GPUCollectives    GPUCollectives
+	PretendGPUPerRank bool  // ranks that share a GPU behave as if each had its own
+	GPUs              []int // ordinals dealt to a machine's ranks in turn; nil means all
+	IPCCacheEntries   int
+	IPCCacheBytes     int64
+	BounceBytes       int64
+	PinnedBytes       int64
+	NCCLComms         int
+	SingleCopy        bool // ranks may use process_vm_readv and process_vm_writev
+	Stats             bool // each rank prints its statistics when it ends
 }
 
 // Defaults returns the settings of a program that sets nothing.

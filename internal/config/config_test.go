@@ -33,7 +33,7 @@ func wantInvalid(t *testing.T, err error, mentions ...string) {
 
 var unusual = Settings{
 	GPUMode: Staged, GPUs: []int{2, 0, 2}, IPCCacheEntries: 7, IPCCacheBytes: 2 << 30, PinnedBytes: 4<<20 + 1,
-	GPUCollectives: NCCL, GPUPerRank: true, BounceBytes: 0, NCCLComms: 1, Stats: true,
+	GPUCollectives: NCCL, PretendGPUPerRank: true, BounceBytes: 0, NCCLComms: 1, Stats: true,
 }
 
 func TestFromEnv(t *testing.T) {
@@ -46,7 +46,7 @@ func TestFromEnv(t *testing.T) {
 		"untidy": {map[string]string{
 			"GORUN_GPU_MODE": " Staged\n", "GORUN_GPUS": "2, 0 ,2", "GORUN_IPC_CACHE_ENTRIES": " 7",
 			"GORUN_IPC_CACHE_BYTES": "2 gib", "GORUN_PINNED_BYTES": "4194305", "GORUN_SINGLE_COPY": "fAlse",
-			"GORUN_GPU_COLLECTIVES": "NCCL", "GORUN_GPU_PER_RANK": "1", "GORUN_BOUNCE_BYTES": "0", "GORUN_NCCL_COMMS": "1 ",
+			"GORUN_GPU_COLLECTIVES": "NCCL", "GORUN_PRETEND_GPU_PER_RANK": "1", "GORUN_BOUNCE_BYTES": "0", "GORUN_NCCL_COMMS": "1 ",
 			"GORUN_STATS": "True",
 		}, unusual},
 	} {
@@ -59,17 +59,17 @@ func TestFromEnv(t *testing.T) {
 
 func TestFromEnvRefusesMalformedValues(t *testing.T) {
 	malformed := map[string][]string{
-		"GORUN_GPU_MODE":          {"fast", "aware,staged"},
-		"GORUN_GPUS":              {"a", "0,", ",", "-1", "0 1", "0-3", "99999999999999999999"},
-		"GORUN_IPC_CACHE_ENTRIES": {"-1", "1K", "1.5", "9223372036854775808"},
-		"GORUN_IPC_CACHE_BYTES":   {"-1", "much", "8388608T"},
-		"GORUN_PINNED_BYTES":      {"0", "1048575", "auto"},
-		"GORUN_SINGLE_COPY":       {"maybe", "2"},
-		"GORUN_GPU_COLLECTIVES":   {"staging", "nccl,cudaipc"},
-		"GORUN_GPU_PER_RANK":      {"2"},
-		"GORUN_BOUNCE_BYTES":      {"-1", "1", "1MiB", "auto"},
-		"GORUN_NCCL_COMMS":        {"-1", "all"},
-		"GORUN_STATS":             {"on"},
+		"GORUN_GPU_MODE":             {"fast", "aware,staged"},
+		"GORUN_GPUS":                 {"a", "0,", ",", "-1", "0 1", "0-3", "99999999999999999999"},
+		"GORUN_IPC_CACHE_ENTRIES":    {"-1", "1K", "1.5", "9223372036854775808"},
+		"GORUN_IPC_CACHE_BYTES":      {"-1", "much", "8388608T"},
+		"GORUN_PINNED_BYTES":         {"0", "1048575", "auto"},
+		"GORUN_SINGLE_COPY":          {"maybe", "2"},
+		"GORUN_GPU_COLLECTIVES":      {"staging", "nccl,cudaipc"},
+		"GORUN_PRETEND_GPU_PER_RANK": {"2"},
+		"GORUN_BOUNCE_BYTES":         {"-1", "1", "1MiB", "auto"},
+		"GORUN_NCCL_COMMS":           {"-1", "all"},
+		"GORUN_STATS":                {"on"},
 	}
 	for _, setting := range Table() {
 		if len(malformed[setting.Variable]) == 0 {

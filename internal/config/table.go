@@ -23,11 +23,14 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return slices.Contains([]GPUCollectives{Auto, NCCL, CUDAIPC}, s.GPUCollectives) },
 		format:  func(s Settings) string { return string(s.GPUCollectives) },
 	}, {
-		Flag: "gpu-per-rank", Variable: "GORUN_GPU_PER_RANK", Switch: true,
+		Flag: "pretend-gpu-per-rank", Variable: "GORUN_PRETEND_GPU_PER_RANK", Switch: true,
 		Help:    "treat ranks that share a GPU as if each had its own, to test the multi-GPU paths",
 		Allowed: trueOrFalse,
-		parse:   func(s *Settings, text string) (err error) { s.GPUPerRank, err = strconv.ParseBool(text); return err },
-		format:  func(s Settings) string { return strconv.FormatBool(s.GPUPerRank) },
+		parse: func(s *Settings, text string) (err error) {
+			s.PretendGPUPerRank, err = strconv.ParseBool(text)
+			return err
+		},
+		format: func(s Settings) string { return strconv.FormatBool(s.PretendGPUPerRank) },
 	}, {
 		Flag: "gpus", Variable: "GORUN_GPUS", Arg: "LIST",
 		Help:    "GPUs dealt to the ranks in turn, such as 0,2",

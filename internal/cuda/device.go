@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"hash/maphash"
-	"sync"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
@@ -15,7 +14,6 @@ type Device struct {
 	ordinal int
 	name    string
 	uuid    UUID
-	turns   sync.RWMutex // see spinning.go
 }
 
 // Open creates a context on the device with the given ordinal, and on no other.

@@ -74,8 +74,8 @@ type Options struct {
 	// BounceBytes is the size of the buffer that carries what cannot be mapped:
 	// at least 2 MiB, or 0 for none.
 	BounceBytes int64
-	// GPUPerRank treats ranks that share a GPU as if each had its own. All ranks must agree.
-	GPUPerRank bool
+	// PretendGPUPerRank treats ranks that share a GPU as if each had its own. All ranks must agree.
+	PretendGPUPerRank bool
 }
 
 // New returns the transport's factory.
@@ -85,7 +85,7 @@ func New(options Options) transport.Factory {
 			return nil, errs.Invalidf("a bounce buffer of %d bytes is below the smallest, %d", options.BounceBytes, config.MinBounceBytes)
 		}
 		t := &Transport{
-			env: env, rank: env.Rank(), limits: options.Cache, gpuPerRank: options.GPUPerRank,
+			env: env, rank: env.Rank(), limits: options.Cache, gpuPerRank: options.PretendGPUPerRank,
 			drivenPeers: map[int]bool{}, replies: map[ticket]*reply{}, bars: map[int]verdict{}, stop: make(chan struct{}),
 		}
 		t.bounce.transport, t.bounce.bytes = t, int(options.BounceBytes)

@@ -18,7 +18,7 @@ func TestConforms(t *testing.T) {
 		t.Skip("on a real GPU the suite wants reductions in rank order, and goroutines that share the card")
 	}
 	network := ncclsim.New(ncclsim.Options{SharedGPU: true})
-	factory := nccl.New(nccl.Options{Communicators: 4, GPUPerRank: true})
+	factory := nccl.New(nccl.Options{Communicators: 4, PretendGPUPerRank: true})
 	transporttest.Run(t, transporttest.Subject{
 		Device: true,
 		Factory: func(ctx context.Context, env transport.Env) (transport.Transport, error) {

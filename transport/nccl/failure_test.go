@@ -97,7 +97,7 @@ func TestARankDiesInMidCollective(t *testing.T) {
 		machine := cudasim.NewMachine(cudasim.Options{})
 		defineGate(machine)
 		driver := ncclsim.Driver{Process: machine.NewProcess(), Network: ncclsim.New(ncclsim.Options{Remote: true})}
-		run(t, ranks(3, forced, collective.WithGPUPerRank(true), withDriver(driver)), false)
+		run(t, ranks(3, forced, collective.WithPretendGPUPerRank(true), withDriver(driver)), false)
 	})
 	t.Run("real", func(t *testing.T) { run(t, nccltest.Real(t, ranks(3, forced)), true) })
 }

@@ -72,7 +72,7 @@ func TestGroupsThatCannotUseNCCL(t *testing.T) {
 		"old":        {job: ranks(3), sim: ncclsim.Options{Version: 21701}, reason: "NCCL 2.17.1 is older than 2.18.0"},
 		"no ID":      {job: ranks(3), sim: failing(ncclsim.Naming, 0), reason: "on rank 0: ncclSystemError: the cable is out"},
 		"no join":    {job: ranks(3), sim: failing(ncclsim.Joining, 2), reason: "on rank 2: ncclSystemError: the cable is out"},
-		"duplicate":  {job: twoGPUs(collective.WithGPUPerRank(true)), reason: "Duplicate GPU detected"},
+		"duplicate":  {job: twoGPUs(collective.WithPretendGPUPerRank(true)), reason: "Duplicate GPU detected"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("NCCL_COMM_BLOCKING", test.blocking)

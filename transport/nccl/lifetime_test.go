@@ -93,7 +93,7 @@ func TestRoundsOfDupStayFlat(t *testing.T) {
 	})
 }
 
-func TestRoundsOfInitStayFlat(t *testing.T) {
+func TestRoundsOfRunAndOfInitStayFlat(t *testing.T) {
 	body := func(ctx context.Context, c *collective.Comm, l *ranktest.Ledger, round int) error {
 		if err := l.Enter(ctx, c, round); err != nil {
 			return err
@@ -107,6 +107,13 @@ func TestRoundsOfInitStayFlat(t *testing.T) {
 			nccltest.Simulated(t, ranks(2), ncclsim.Options{}, func(ctx context.Context, c *collective.Comm) error {
 				return body(ctx, c, &ledgers[c.Rank()], round)
 			})
+		}
+	})
+	t.Run("real-run", func(t *testing.T) {
+		// Goroutines cannot pass for separate machines, so one card takes one rank.
+		job, l := nccltest.Real(t, ranks(1, forced)), ranktest.Ledger{Rounds: realRounds()}
+		for round := range l.Entries() {
+			job.Goroutines(t, func(ctx context.Context, c *collective.Comm) error { return body(ctx, c, &l, round) })
 		}
 	})
 	t.Run("real", func(t *testing.T) {

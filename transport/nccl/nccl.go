@@ -20,9 +20,9 @@ import (
 type Options struct {
 	// Communicators is how many a rank may have at once. With 0, NCCL is not loaded.
 	Communicators int
-	// GPUPerRank treats ranks that share a GPU as if each had its own, which NCCL
+	// PretendGPUPerRank treats ranks that share a GPU as if each had its own, which NCCL
 	// has to be told too. All ranks must agree.
-	GPUPerRank bool
+	PretendGPUPerRank bool
 	// Insist has a group of one rank use NCCL, which otherwise is not worth a
 	// communicator. All ranks must agree.
 	Insist bool

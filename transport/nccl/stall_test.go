@@ -63,7 +63,10 @@ func TestAFreeBehindTheKernelCannotKeepItFromBeingAborted(t *testing.T) {
 		free func(*gpu.Device, gpu.Ptr) error
 		dies bool // rank 1 does, and else it gives up
 	}{
-		"ours": {free: (*gpu.Device).Free},
+		"ours": {free: func(d *gpu.Device, p gpu.Ptr) error {
+			// As from gpu.Open, it is another value for the same context.
+			return (*gpu.Device)(must(cuda.Open((*cuda.Device)(d).Driver(), 0))).Free(p)
+		}},
 		"another library's": {dies: true, free: func(d *gpu.Device, p gpu.Ptr) error {
 			inner := (*cuda.Device)(d)
 			return inner.Driver().Free(inner.Context(), cuda.Ptr(p))
@@ -73,7 +76,7 @@ func TestAFreeBehindTheKernelCannotKeepItFromBeingAborted(t *testing.T) {
 			machine := cudasim.NewMachine(cudasim.Options{})
 			defineGate(machine)
 			driver := &stallingDriver{Driver: ncclsim.Driver{Process: machine.NewProcess(), Network: ncclsim.New(ncclsim.Options{Remote: true})}}
-			job := ranks(2, forced, collective.WithGPUPerRank(true), withDriver(driver))
+			job := ranks(2, forced, collective.WithPretendGPUPerRank(true), withDriver(driver))
 			rank := func(ctx context.Context, c *collective.Comm) error {
 				p := newPipeline(must(c.Dup(ctx)))
 				spare, words := must(p.device.Alloc(8)), collective.Device[byte](must(p.device.Alloc(2)), 2)

@@ -29,7 +29,7 @@ func compare(c *collective) transport.Task {
 	for rank := range c.call.Group.Size() {
 		place := c.ballots[rank*placeBytes:]
 		id := gpu.UUID(place)
-		if first, shared := users[id]; shared && !t.options.GPUPerRank {
+		if first, shared := users[id]; shared && !t.options.PretendGPUPerRank {
 			c.decline(lasting, fmt.Sprintf("ranks %d and %d share %v, and NCCL needs a GPU for each rank", first, rank, id))
 			return nil
 		}

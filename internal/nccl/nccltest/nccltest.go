@@ -52,6 +52,6 @@ func Real(t testing.TB, job ranktest.Job) ranktest.Job {
 	} else if err != nil {
 		t.Skip(err)
 	}
-	job.Options = slices.Concat([]collective.Option{collective.WithGPUPerRank(true)}, job.Options)
+	job.Options = slices.Concat([]collective.Option{collective.WithPretendGPUPerRank(true)}, job.Options)
 	return job
 }

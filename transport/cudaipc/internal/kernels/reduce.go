@@ -24,7 +24,7 @@ const MaxBuffers = 64
 
 var errClosed = errors.New("the reduction kernels are closed")
 
-// Set is the kernels, loaded on one device. It is safe for concurrent use.
+// Set is the kernels, loaded on one device. It is safe for concurrent use, Close aside.
 type Set struct {
 	driver  cuda.Driver
 	context cuda.Context
@@ -55,12 +55,12 @@ func (s *Set) Reduce(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []c
 	if err != nil || count == 0 {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	f, err := s.function(j.kernel)
 	if err != nil {
 		return err
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	j.encode(&s.params)
 	grid, block := j.shape()
 	return s.driver.Launch(s.context, f, grid, block, stream, s.params[:])
@@ -73,26 +73,30 @@ func (s *Set) Prepared(t elem.Type, op elem.Op) bool {
 	return s.functions[kernel{op, kernelType(t, op)}] != 0
 }
 
-// Prepare loads that kernel, which may wait for all others on the device.
+// Prepare loads that kernel. The driver may wait for all others on the device to
+// do so, and meanwhile those already prepared can be used.
 func (s *Set) Prepare(t elem.Type, op elem.Op) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	_, err := s.function(kernel{op, kernelType(t, op)})
 	return err
 }
 
 // function finds a kernel on its first use, which is when the driver loads it.
 func (s *Set) function(k kernel) (cuda.Function, error) {
-	if s.module == 0 {
+	s.mu.Lock()
+	module, f := s.module, s.functions[k]
+	s.mu.Unlock()
+	if module == 0 {
 		return 0, errClosed
 	}
-	if f, ok := s.functions[k]; ok {
+	if f != 0 {
 		return f, nil
 	}
-	f, err := s.driver.Function(s.context, s.module, k.String())
+	f, err := s.driver.Function(s.context, module, k.String())
 	if err != nil {
 		return 0, fmt.Errorf("kernel %v: %w", k, err)
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.functions[k] = f
 	return f, nil
 }

@@ -46,10 +46,13 @@ func Measure(c *collective.Comm) (Usage, error) {
 	return u, errors.Join(memErr, fdErr, taskErr, mapsErr)
 }
 
-func (u Usage) exceeds(then Usage) bool {
-	// Go keeps the threads that it has once needed.
-	return u.FreeMiB < then.FreeMiB || u.SharedKiB > then.SharedKiB || u.Descriptors > then.Descriptors || u.Goroutines > then.Goroutines ||
-		u.OthersThreads > then.OthersThreads || u.GoThreads > then.GoThreads+runtime.GOMAXPROCS(0)+8
+// exceeds allows for what varies without growing. A rank opens a peer's bell only if
+// it finds the peer asleep. The two counts of threads are not taken at one instant.
+// And Go keeps the threads that it has once needed.
+func (u Usage) exceeds(then Usage, ranks int) bool {
+	bells, starting, spare := ranks*(ranks-1), 2, runtime.GOMAXPROCS(0)+8
+	return u.FreeMiB < then.FreeMiB || u.SharedKiB > then.SharedKiB || u.Goroutines > then.Goroutines ||
+		u.Descriptors > then.Descriptors+bells || u.OthersThreads > then.OthersThreads+starting || u.GoThreads > then.GoThreads+spare
 }
 
 // A Ledger checks that a number of Rounds add nothing to a rank's Usage.
@@ -77,7 +80,7 @@ func (l *Ledger) Enter(ctx context.Context, c *collective.Comm, round int) error
 	if round == warmRounds {
 		l.baseline = now
 	}
-	for deadline := time.Now().Add(20 * time.Second); err == nil && now.exceeds(l.baseline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); err == nil && now.exceeds(l.baseline, c.Size()); time.Sleep(time.Millisecond) {
 		if now, err = Measure(c); time.Now().After(deadline) {
 			err = errors.New("usage has grown")
 		}

@@ -183,6 +183,7 @@ func TestAPanicInACallDoesNotBlockClose(t *testing.T) {
 		}
 		return errors.Join(equal("Barrier panics", panics(func() error { return c.Barrier(missing) }), true),
 			equal("Wait panics", panics(func() error { return collective.Waitall(missing, c.Irecv(nothing, 0, 0)) }), true),
+			equal("Dup panics", panics(func() error { return errorOf(c.Dup(missing)) }), true),
 			c.Close())
 	})
 }

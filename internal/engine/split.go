@@ -28,20 +28,19 @@ func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 // An application is what a member says in a split: its color, key and id.
 type application [3]int
 
-// split takes the lock.
+// split runs without the lock.
 func (g *Group) split(ctx context.Context, kind transport.Kind, color, key int) (*Group, error) {
-	e := g.engine
-	e.mu.Lock()
 	child, err := g.negotiate(ctx, transport.Shape{Kind: kind}, color, key)
-	e.mu.Unlock()
 	if err != nil && child != nil {
 		return nil, errors.Join(err, child.Close())
 	}
 	return child, err
 }
 
-// negotiate returns the child if it was formed, with an error too.
+// negotiate returns the child if it was formed, with an error too. It takes the lock.
 func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color, key int) (child *Group, err error) {
+	g.engine.mu.Lock()
+	defer g.engine.mu.Unlock()
 	if g.err != nil {
 		return nil, g.err
 	}

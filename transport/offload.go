@@ -31,29 +31,45 @@ const (
 	Allgather
 	ReduceScatter
 	Alltoall
-	// Dup and Split occur only in a Signature.
+	Scan
+	Exscan
+	// The rest occur only in a Signature.
+	Scatterv
+	Gatherv
+	Allgatherv
+	Alltoallv
 	Dup
 	Split
 )
 
 var kindNames = [...]string{
 	"Barrier", "Broadcast", "Reduce", "Allreduce", "Scatter", "Gather", "Allgather", "ReduceScatter", "Alltoall",
-	"Dup", "Split",
+	"Scan", "Exscan", "Scatterv", "Gatherv", "Allgatherv", "Alltoallv", "Dup", "Split",
 }
 
 func (k Kind) String() string { return kindNames[k] }
 
 // Reduces reports whether k takes an Op.
-func (k Kind) Reduces() bool { return k == Reduce || k == Allreduce || k == ReduceScatter }
+func (k Kind) Reduces() bool {
+	return k.among(1<<Reduce | 1<<Allreduce | 1<<ReduceScatter | 1<<Scan | 1<<Exscan)
+}
 
 // Scatters reports whether k's Send holds a block for each rank.
-func (k Kind) Scatters() bool { return k == Scatter || k == ReduceScatter || k == Alltoall }
+func (k Kind) Scatters() bool {
+	return k.among(1<<Scatter | 1<<ReduceScatter | 1<<Alltoall | 1<<Scatterv | 1<<Alltoallv)
+}
 
 // Gathers reports whether k's Recv holds a block for each rank.
-func (k Kind) Gathers() bool { return k == Gather || k == Allgather || k == Alltoall }
+func (k Kind) Gathers() bool {
+	return k.among(1<<Gather | 1<<Allgather | 1<<Alltoall | 1<<Gatherv | 1<<Allgatherv | 1<<Alltoallv)
+}
 
 // Rooted reports whether k takes a root.
-func (k Kind) Rooted() bool { return k == Broadcast || k == Reduce || k == Scatter || k == Gather }
+func (k Kind) Rooted() bool {
+	return k.among(1<<Broadcast | 1<<Reduce | 1<<Scatter | 1<<Gather | 1<<Scatterv | 1<<Gatherv)
+}
+
+func (k Kind) among(set uint32) bool { return set>>k&1 != 0 }
 
 // Shape is the part of a collective that is the same on every rank. It holds no
 // pointers.
@@ -100,7 +116,7 @@ func (s Shape) String() string {
 //
 // A buffer holds one block, or one for each rank: see [Kind.Scatters] and
 // [Kind.Gathers]. A buffer that the rank does not need is empty: Broadcast uses
-// Send on the root and Recv elsewhere. The two overlap only in place, which each
+// Send on the root and Recv elsewhere, and Exscan has no Recv on rank 0. The two overlap only in place, which each
 // rank chooses for itself: they are the same, or the shorter is this rank's block
 // of the longer.
 type Call struct {

@@ -84,8 +84,8 @@ func (a *arguments) checkPair(block, whole *Buffer, blocks, own int) error {
 	if send.OnDevice() != recv.OnDevice() {
 		return errs.Invalidf("one of send and recv is on the GPU and the other is not")
 	}
-	if at := int(block.start() - whole.start()); -size < at && at < blocks*size && at != own*size {
-		return errs.Invalidf("send and recv overlap, but are not in place: one is off by %d bytes", max(at-own*size, own*size-at))
+	if block.overlaps(whole) && !block.liesAt(whole, own*size) {
+		return notInPlace(block, whole, own*size)
 	}
 	return nil
 }

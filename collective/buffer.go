@@ -99,11 +99,3 @@ func (b Buffer) On(s gpu.Stream) Buffer {
 	b.data.Stream = cuda.Stream(s)
 	return b
 }
-
-// start returns the address of b, in the one space that host and devices share.
-func (b *Buffer) start() elem.Address {
-	if b.data.OnDevice() {
-		return elem.Address(b.data.Device())
-	}
-	return elem.AddressOf(b.data.Host())
-}

@@ -50,3 +50,10 @@ func (b Buffer) Sub(lo, hi int) Buffer {
 	}
 	return HostBuffer(b.Host()[lo:hi])
 }
+
+// Packer is implemented by a Mover, an Offload or a Stager that takes buffers with
+// gaps. No other is given one, or a collective in which any rank has one.
+type Packer interface {
+	Transport
+	Packs()
+}

@@ -6,14 +6,16 @@ import "fmt"
 // the same order on all its members. Those of different Groups may overlap, and
 // start in any order, so one must never wait for what another holds.
 //
-// Ranks may call different things by mistake. So before a task writes to a
-// buffer, it compares all ranks' signatures, itself or by running a nested
-// call, and if they differ it ends on every rank with a [*MismatchError].
+// Ranks may call different things by mistake, and so reach different Offloads.
+// Before a task writes to a buffer it therefore runs a nested call, which compares
+// all ranks' signatures, and it ends with that call's error. Only an Offload that
+// takes Barriers compares them itself: see [Compare].
 type Offload interface {
 	Transport
 	// Start begins c, which stays valid until the task is done. It returns nil
-	// to decline from c's fields alone; a task that declines later, with
-	// [ErrDeclined], does so on all ranks.
+	// to decline from c's Shape and Group alone; a task that declines later, with
+	// [ErrDeclined], does so on all ranks. It must decline a Kind, or a reduction's
+	// Type or Op, that it does not know: programs define their own.
 	Start(c *Call) Task
 }
 
@@ -74,12 +76,13 @@ func (k Kind) among(set uint32) bool { return set>>k&1 != 0 }
 // Shape is the part of a collective that is the same on every rank. It holds no
 // pointers.
 type Shape struct {
-	Kind   Kind
-	Type   Type
-	Op     Op
-	Device bool // the buffers are in device memory
-	Root   int32
-	Count  int // elements in a block, which is what one rank gives or gets
+	Kind    Kind
+	Op      Op
+	Device  bool // the buffers are in device memory
+	Strided bool // some rank's may have gaps; see [Packer]
+	Type    Type
+	Root    int32
+	Count   int // elements in a block, which is what one rank gives or gets
 }
 
 // Refused as a Shape's Count stands for a call whose arguments were invalid. It
@@ -93,8 +96,11 @@ func (s Shape) String() string {
 	if s.Count == Refused {
 		return fmt.Sprintf("%v with invalid arguments", s.Kind)
 	}
-	if s.Kind == Barrier || s.Kind == Dup || s.Kind == Split {
+	switch s.Kind {
+	case Barrier, Allgatherv, Alltoallv, Dup, Split:
 		return s.Kind.String()
+	case Scatterv, Gatherv:
+		return fmt.Sprintf("%v(root %d)", s.Kind, s.Root)
 	}
 	args := fmt.Sprintf("%d %v", s.Count, s.Type)
 	if s.Count == 0 {

@@ -2,7 +2,7 @@ package elem
 
 import "fmt"
 
-// Op identifies a built-in reduction.
+// Op identifies a reduction.
 //
 // Each of gorun's own implementations, on the CPU or the GPU, folds its inputs from left to
 // right and follows Go's arithmetic: integers wrap; Min and Max are the
@@ -24,16 +24,31 @@ const (
 	opCount
 )
 
+// The Ops that stand for a program's own function. They fit no Type here.
+const (
+	Commutative Op = 0xfe + iota
+	Associative
+)
+
+// IsCustom reports whether o stands for a program's own function.
+func (o Op) IsCustom() bool { return o >= Commutative }
+
 var opNames = [opCount]string{"no op", "Sum", "Prod", "Min", "Max", "And", "Or", "Xor"}
 
-// Ops lists every Op but NoOp.
+// Ops lists the built-in reductions.
 func Ops() []Op { return []Op{Sum, Prod, Min, Max, And, Or, Xor} }
 
 func (o Op) String() string {
-	if o >= opCount {
+	switch {
+	case o == Commutative:
+		return "a commutative NewOp"
+	case o == Associative:
+		return "a non-commutative NewOp"
+	case o >= opCount:
 		return fmt.Sprintf("op(%d)", uint8(o))
+	default:
+		return opNames[o]
 	}
-	return opNames[o]
 }
 
 // Fits reports whether o is defined on t.

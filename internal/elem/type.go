@@ -17,8 +17,8 @@ type Element interface {
 		Float16 | BFloat16
 }
 
-// Type identifies an element type on the wire.
-type Type uint8
+// Type identifies an element type on the wire: one of the constants, or a record's.
+type Type uint32
 
 // The element types. None is the type of a buffer that was left out.
 const (
@@ -77,18 +77,24 @@ var typeOfKind = [...]Type{
 }
 
 // TypeOf returns the Type of T. A named type has the Type of what underlies it.
-func TypeOf[T Element]() Type {
-	t := reflect.TypeFor[T]()
-	if kind := t.Kind(); kind != reflect.Struct {
+func TypeOf[T Element]() Type { return builtin(reflect.TypeFor[T]()) }
+
+// builtin returns None unless goType is an Element.
+func builtin(goType reflect.Type) Type {
+	if kind := goType.Kind(); int(kind) < len(typeOfKind) {
 		return typeOfKind[kind]
 	}
-	if t == reflect.TypeFor[Float16]() {
+	switch goType {
+	case reflect.TypeFor[Float16]():
 		return TypeFloat16
+	case reflect.TypeFor[BFloat16]():
+		return TypeBFloat16
+	default:
+		return None
 	}
-	return TypeBFloat16
 }
 
-// Types lists every Type but None.
+// Types lists the Type of every Element.
 func Types() []Type {
 	all := make([]Type, 0, typeCount)
 	for t := TypeBool; t < typeCount; t++ {
@@ -98,16 +104,30 @@ func Types() []Type {
 }
 
 // Size returns the bytes in one element.
-func (t Type) Size() int { return types[t].size }
+func (t Type) Size() int {
+	if t.IsRecord() {
+		return int(t >> digestBits)
+	}
+	return types[t].size
+}
 
 // Count returns how many whole elements fit in the given bytes.
-func (t Type) Count(bytes int) int { return bytes >> bits.TrailingZeros(uint(t.Size())) }
+func (t Type) Count(bytes int) int {
+	if t.IsRecord() {
+		return bytes / t.Size()
+	}
+	return bytes >> bits.TrailingZeros(uint(t.Size()))
+}
 
 func (t Type) String() string {
-	if t >= typeCount {
-		return fmt.Sprintf("type(%d)", uint8(t))
+	switch {
+	case t.IsRecord():
+		return fmt.Sprintf("record(%d bytes, layout %03x)", t.Size(), uint32(t)%(1<<digestBits))
+	case t >= typeCount:
+		return fmt.Sprintf("type(%d)", uint32(t))
+	default:
+		return types[t].name
 	}
-	return types[t].name
 }
 
 // IsInteger reports whether t is a signed or unsigned integer.

@@ -2,12 +2,12 @@ package elem
 
 import "unsafe"
 
-// Invariant: an Element holds no pointers, so its memory may be read and
-// written as bytes. Every view is made from a Go pointer, so the collector and
-// escape analysis still see what it refers to.
+// Invariant: T is an Element, or RecordOf has accepted it. So it holds no pointers,
+// and its memory may be read and written as bytes. Every view is made from a Go
+// pointer, so the collector and escape analysis still see what it refers to.
 
 // Bytes returns the memory of s.
-func Bytes[T Element](s []T) []byte {
+func Bytes[T any](s []T) []byte {
 	var zero T
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(zero)))
 }
@@ -16,7 +16,7 @@ func Bytes[T Element](s []T) []byte {
 func One[T Element](p *T) []T { return unsafe.Slice(p, 1) }
 
 // View returns the whole elements in b, which must be aligned for T.
-func View[T Element](b []byte) []T {
+func View[T any](b []byte) []T {
 	var zero T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
 }

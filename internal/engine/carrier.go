@@ -29,6 +29,7 @@ type carrier struct {
 	listener  transport.Listener
 	keeper    transport.Keeper
 	follows   bool // it is a transport.Follower
+	packs     bool // it is a transport.Packer
 	traffic   Traffic
 }
 
@@ -70,6 +71,7 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 	c.listener, _ = t.(transport.Listener)
 	c.keeper, _ = t.(transport.Keeper)
 	_, c.follows = t.(transport.Follower)
+	_, c.packs = t.(transport.Packer)
 	if l, ok := t.(transport.Link); ok {
 		limits := l.Limits()
 		if limits.Payload < transport.MinPayload || limits.Payload > transport.MaxPayload ||

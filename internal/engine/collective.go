@@ -146,8 +146,11 @@ func (r *run) Poll() (transport.State, error) {
 		}
 		// All ranks find a mismatch in the same round, so they stay in step. One
 		// inside a revocation is only the cause of somebody's context.
-		if _, mismatch := errors.AsType[*transport.MismatchError](err); mismatch && !errors.Is(err, errs.ErrRevoked) {
-			return transport.Done, err
+		if m, ok := errors.AsType[*transport.MismatchError](err); ok && !errors.Is(err, errs.ErrRevoked) {
+			if r.request == nil || unstrided(m.Called) != unstrided(m.PeerCalled) {
+				return transport.Done, err
+			}
+			return r.restride()
 		}
 		if g.err == nil {
 			g.revoke(err)
@@ -159,6 +162,19 @@ func (r *run) Poll() (transport.State, error) {
 		return transport.Waiting, nil
 	}
 	return transport.Done, r.err
+}
+
+func unstrided(s transport.Shape) transport.Shape {
+	s.Strided = false
+	return s
+}
+
+// restride starts again, as all ranks do when they differ only in who has a strided buffer.
+func (r *run) restride() (transport.State, error) {
+	r.call.Signature.Strided = true
+	r.call.Strided = r.refusal == nil
+	r.task, r.offload = nil, 0
+	return transport.Moved, nil
 }
 
 func (r *run) step() (transport.State, error) {
@@ -189,6 +205,9 @@ func (r *run) start() (transport.State, error) {
 	insists := r.call.Device && e.gpu.Offload != ""
 	for ; r.offload < len(e.offloads); r.offload++ {
 		c := e.offloads[r.offload]
+		if r.call.Strided && !c.packs {
+			continue
+		}
 		if r.call.Device {
 			if insists && c.transport.Name() != e.gpu.Offload {
 				continue

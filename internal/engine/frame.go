@@ -42,19 +42,19 @@ func (k frameKind) fromReceiver() bool { return frameAccept <= k && k <= frameRe
 // A frame is a transport.Header with its fields. It stays packed, so that it
 // travels in three registers.
 //
-//	A  kind (8 bits), element type (8), carrier (8), flag (1), unused (7), group (32)
+//	A  element type (32 bits), group (32)
 //	B  tag (32), serial (32)
-//	C  size
+//	C  kind (7), flag (1), carrier (8), size (48)
 type frame transport.Header
 
 // newFrame returns a frame about the rendezvous that its sender numbered serial.
 func newFrame(kind frameKind, via carrierID, serial uint32) frame {
-	return frame{A: uint64(kind) | uint64(via)<<16, B: uint64(serial) << 32}
+	return frame{B: uint64(serial) << 32, C: uint64(kind) | uint64(via)<<8}
 }
 
 // announcing adds the envelope of a message.
 func (f frame) announcing(b *Buffer, tag int) frame {
-	return frame{A: f.A | uint64(b.Type)<<8, B: f.B | uint64(tag), C: uint64(b.Len())}
+	return frame{A: f.A | uint64(b.Type), B: f.B | uint64(tag), C: f.C | uint64(b.Len())<<16}
 }
 
 // about adds the receiver's id for the group.
@@ -67,19 +67,19 @@ func (f frame) about(id groupID) frame {
 // a peer failed.
 func (f frame) flagged(flag bool) frame {
 	if flag {
-		f.A |= 1 << 24
+		f.C |= 1 << 7
 	}
 	return f
 }
 
-func (f frame) kind() frameKind { return frameKind(f.A) }
-func (f frame) via() carrierID  { return carrierID(f.A >> 16) }
-func (f frame) flag() bool      { return f.A>>24&1 != 0 }
+func (f frame) kind() frameKind { return frameKind(f.C) &^ (1 << 7) }
+func (f frame) via() carrierID  { return carrierID(f.C >> 8) }
+func (f frame) flag() bool      { return f.C>>7&1 != 0 }
 func (f frame) group() groupID  { return groupID(f.A >> 32) }
 func (f frame) serial() uint32  { return uint32(f.B >> 32) }
 
 func (f frame) envelope(source int) envelope {
-	return envelope{source: source, tag: int(uint32(f.B)), size: int(f.C), elem: elem.Type(f.A >> 8)}
+	return envelope{source: source, tag: int(uint32(f.B)), size: int(f.C >> 16), elem: elem.Type(f.A)}
 }
 
 // Frame implements transport.Receiver.

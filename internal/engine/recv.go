@@ -55,7 +55,7 @@ type message struct {
 }
 
 func (r *Request) matches(m envelope) bool {
-	return (r.op.Rank == m.source || r.op.Rank == AnySource) && (r.op.Tag == m.tag || r.op.Tag == AnyTag)
+	return (r.op.Rank == m.source || r.op.Rank == AnySource) && (r.op.Tag == m.tag || r.op.Tag == AnyTag && m.tag != privateTag)
 }
 
 func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {

@@ -7,7 +7,7 @@ import (
 )
 
 // noteBytes is the room for data in a slot, which is one cache line.
-const noteBytes = 40
+const noteBytes = 32
 
 // A slot is a rank's post for one round.
 type slot struct {
@@ -85,12 +85,12 @@ func (b *board) complete() bool {
 }
 
 // compare returns an error unless all ranks posted the same signature.
-func (b *board) compare() error {
+func (b *board) compare(g transport.Group) error {
 	slots := b.slots[b.round%2]
 	mine := &slots[b.rank].signature
 	for rank, theirs := range slots {
 		if rank != b.rank && theirs.signature != *mine {
-			return &transport.MismatchError{Rank: b.rank, Called: *mine, Peer: rank, PeerCalled: theirs.signature}
+			return transport.Compare(g, func(rank int) transport.Shape { return slots[rank].signature })
 		}
 	}
 	return nil

@@ -40,7 +40,7 @@ const (
 
 // Start implements transport.Offload.
 func (s *Shm) Start(call *transport.Call) transport.Task {
-	if call.Device {
+	if call.Device || call.Op.IsCustom() {
 		return nil
 	}
 	c, err := s.collectiveOf(call.Group)
@@ -84,7 +84,7 @@ func (c *collective) step() (transport.State, error) {
 		}
 		c.waiting = false
 		if !c.compared {
-			if err := c.board.compare(); err != nil {
+			if err := c.board.compare(c.group); err != nil {
 				return transport.Done, err
 			}
 			c.compared = true

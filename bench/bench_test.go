@@ -21,8 +21,8 @@ func TestEveryPatternOnEveryMemory(t *testing.T) {
 	for ranks, args := range map[int]string{2: "", 3: "-r 2 --rewrite"} {
 		t.Run(fmt.Sprint(ranks, "ranks"), func(t *testing.T) {
 			rows := mustMeasure(t, ranktest.Job{Ranks: ranks}, mustParse(t, quick+"--memory all --sizes 4,40000 --steps 5 "+args))
-			// Eight patterns have two sizes, barrier has none, and churn one row for each GPU mode.
-			if want := (8*2+1)*len(memories) + 2; len(rows) != want {
+			// Eleven patterns have two sizes, barrier has none, and churn one row for each GPU mode.
+			if want := (11*2+1)*len(memories) + 2; len(rows) != want {
 				t.Errorf("got %d rows, want %d", len(rows), want)
 			}
 			carriers := map[string]string{"host": "shm", "alloc": "shm", "aware": "cudaipc", "staged": "staging"}
@@ -40,9 +40,9 @@ func TestEveryPatternOnEveryMemory(t *testing.T) {
 }
 
 func TestOneRankRunsAllButThePairs(t *testing.T) {
-	o := mustParse(t, quick+"--patterns halo,broadcast,reduce,allreduce,scatter,gather,churn --memory host,aware --sizes 64 --steps 2")
-	if rows := mustMeasure(t, ranktest.Job{Ranks: 1}, o); len(rows) != 13 {
-		t.Errorf("got %d rows, want 13", len(rows))
+	o := mustParse(t, quick+"--patterns halo,broadcast,reduce,allreduce,scatter,gather,allgather,reducescatter,alltoall,churn --memory host,aware --sizes 64 --steps 2")
+	if rows := mustMeasure(t, ranktest.Job{Ranks: 1}, o); len(rows) != 19 {
+		t.Errorf("got %d rows, want 19", len(rows))
 	}
 }
 
@@ -163,7 +163,7 @@ func TestProcesses(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, lines)
 	}
-	if got, want := dataRows(lines), (8*2+1)*2; got != want {
+	if got, want := dataRows(lines), (11*2+1)*2; got != want {
 		t.Errorf("got %d rows, want %d", got, want)
 	}
 }
@@ -174,7 +174,7 @@ func TestCompareOnTheRealGPU(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, lines)
 	}
-	if got, want := dataRows(lines), 8*2+2; got != want {
+	if got, want := dataRows(lines), 11*2+2; got != want {
 		t.Errorf("got %d rows, want %d", got, want)
 	}
 }

@@ -55,11 +55,14 @@ func TestFaultsAreCounted(t *testing.T) {
 		pattern *pattern
 		want    float64
 	}{
-		"corrupt first call":   {tampered(allreduce, spoiling(only(1))), 1},
-		"corrupt timed call":   {tampered(allreduce, spoiling(only(lastTimed))), 1},
-		"corrupt last call":    {tampered(halo, spoiling(only(last))), 1},
-		"missing always":       {tampered(gather, skipping(always)), checks * ranks * count},
-		"missing after timing": {tampered(broadcast, skipping(only(last))), (ranks - 1) * count},
+		"corrupt first call":    {tampered(allreduce, spoiling(only(1))), 1},
+		"corrupt timed call":    {tampered(allreduce, spoiling(only(lastTimed))), 1},
+		"corrupt last call":     {tampered(halo, spoiling(only(last))), 1},
+		"missing always":        {tampered(gather, skipping(always)), checks * ranks * count},
+		"missing after timing":  {tampered(broadcast, skipping(only(last))), (ranks - 1) * count},
+		"missing allgather":     {tampered(allgather, skipping(only(last))), ranks * ranks * count},
+		"missing reducescatter": {tampered(reduceScatter, skipping(only(last))), ranks * count},
+		"missing alltoall":      {tampered(alltoall, skipping(only(last))), ranks * ranks * count},
 		"swapped ranks": {tampered(gather, func(_ context.Context, _ *endpoint, p part) part {
 			slices.Reverse(p.receives)
 			return p

@@ -21,16 +21,28 @@ var (
 		bandwidth: func(n float64) (alg, bus float64) { return 1, 2 * (n - 1) / n },
 	}
 	scatter = &pattern{
-		name: "scatter", about: aboutPieces,
+		name: "scatter", about: aboutPieces + "; time includes a barrier",
 		rooted: true, pieces: true, plan: planScatter, bandwidth: bandwidthOfPieces,
 	}
 	gather = &pattern{
-		name: "gather", about: aboutPieces,
+		name: "gather", about: aboutPieces + "; time includes a barrier",
 		rooted: true, pieces: true, plan: planGather, bandwidth: bandwidthOfPieces,
+	}
+	allgather = &pattern{
+		name: "allgather", about: aboutPieces,
+		pieces: true, plan: planAllgather, bandwidth: bandwidthOfPieces,
+	}
+	reduceScatter = &pattern{
+		name: "reducescatter", about: aboutPieces,
+		reduces: true, pieces: true, plan: planReduceScatter, bandwidth: bandwidthOfPieces,
+	}
+	alltoall = &pattern{
+		name: "alltoall", about: "size and count are per pair of ranks, algbw counts all n pieces",
+		pieces: true, plan: planAlltoall, bandwidth: bandwidthOfPieces,
 	}
 )
 
-const aboutPieces = "size and count are per rank, algbw counts all n pieces; time includes a barrier"
+const aboutPieces = "size and count are per rank, algbw counts all n pieces"
 
 func bandwidthOfPieces(n float64) (alg, bus float64) { return n, (n - 1) / n }
 
@@ -83,10 +95,35 @@ func planScatter(ctx context.Context, e *endpoint) part {
 func planGather(ctx context.Context, e *endpoint) part {
 	p, send, recv := part{sends: 1}, e.send.at(0), e.recv.first(e.ranks)
 	if e.rank == e.root {
-		for rank := range e.ranks {
-			p.receives = append(p.receives, origin{rank: rank})
-		}
+		p.receives = e.fromEachRank(0)
 	}
 	p.call = func() error { return e.thenBarrier(ctx, e.comm.Gather(ctx, send, recv, e.root)) }
 	return p
+}
+
+func planAllgather(ctx context.Context, e *endpoint) part {
+	p, send, recv := part{sends: 1, receives: e.fromEachRank(0)}, e.send.at(0), e.recv.first(e.ranks)
+	p.call = func() error { return e.comm.Allgather(ctx, send, recv) }
+	return p
+}
+
+func planReduceScatter(ctx context.Context, e *endpoint) part {
+	p, send, recv := part{sends: e.ranks, receives: []origin{{everyRank, e.rank}}}, e.send.first(e.ranks), e.recv.at(0)
+	p.call = func() error { return e.comm.ReduceScatter(ctx, send, recv, e.op) }
+	return p
+}
+
+func planAlltoall(ctx context.Context, e *endpoint) part {
+	p, send, recv := part{sends: e.ranks, receives: e.fromEachRank(e.rank)}, e.send.first(e.ranks), e.recv.first(e.ranks)
+	p.call = func() error { return e.comm.Alltoall(ctx, send, recv) }
+	return p
+}
+
+// fromEachRank returns the given block of each rank, in order.
+func (e *endpoint) fromEachRank(block int) []origin {
+	origins := make([]origin, e.ranks)
+	for rank := range origins {
+		origins[rank] = origin{rank, block}
+	}
+	return origins
 }

@@ -15,8 +15,8 @@ const comparisonColumns = `#
 #   mapped  peers' live buffers that the library has open; they take no more memory
 #   pinned  host memory that it keeps for staging
 #
-#                                       ---------- time(us) ----------   -------- aware -------   -------- staged ------
-# pattern        size       type  redop       aware      staged  ratio    extra  mapped  pinned    extra  mapped  pinned  #wrong
+#                                          ---------- time(us) ----------   -------- aware -------   -------- staged ------
+# pattern           size       type  redop       aware      staged  ratio    extra  mapped  pinned    extra  mapped  pinned  #wrong
 `
 
 func (c *comparison) heading(job string) string { return c.method(job) }
@@ -33,7 +33,7 @@ func (c *comparison) row(r result) string {
 	if !c.begun {
 		text, c.begun = comparisonColumns, true
 	}
-	text += fmt.Sprintf("%-10v %10d %10s %6v %11.2f %11.2f %6.2f  %s  %s %7d\n",
+	text += fmt.Sprintf("%-13v %10d %10s %6v %11.2f %11.2f %6.2f  %s  %s %7d\n",
 		r.pattern, r.size, r.typeName(), r.op,
 		aware.microseconds, staged.microseconds, staged.microseconds/aware.microseconds,
 		footprintCells(aware.held), footprintCells(staged.held), aware.wrong+staged.wrong)

@@ -32,6 +32,10 @@ func TestTable(t *testing.T) {
 		allreduce: "8000 2000 float32 sum -1 2.000 4.000 6.000 0",
 		scatter:   "8000 2000 float32 none 3 2.000 16.000 12.000 0",
 		gather:    "8000 2000 float32 none 3 2.000 16.000 12.000 0",
+
+		allgather:     "8000 2000 float32 none -1 2.000 16.000 12.000 0",
+		reduceScatter: "8000 2000 float32 sum -1 2.000 16.000 12.000 0",
+		alltoall:      "8000 2000 float32 none -1 2.000 16.000 12.000 0",
 	} {
 		f, r := newFormat(defaultOptions()), sample(p, hostMemory, 2)
 		const columns = "# size count type redop root time(us) algbw(GB/s) busbw(GB/s) #wrong"

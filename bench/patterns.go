@@ -24,7 +24,7 @@ type pattern struct {
 	messages int
 	// blocks is how many messages a buffer holds. 0 counts as 1.
 	blocks int
-	// pieces says that the root's buffers hold one for each rank.
+	// pieces says that buffers hold one for each rank. If it is rooted, only the root's do.
 	pieces bool
 	// bandwidth scales size over time to algbw, and that to busbw. nil is 1 and 1.
 	bandwidth func(ranks float64) (alg, bus float64)
@@ -43,7 +43,9 @@ type pattern struct {
 	peak func(size, steps float64) float64
 }
 
-var patterns = []*pattern{latency, stream, halo, barrier, broadcast, reduce, allreduce, scatter, gather, churn}
+var patterns = []*pattern{
+	latency, stream, halo, barrier, broadcast, reduce, allreduce, scatter, gather, allgather, reduceScatter, alltoall, churn,
+}
 
 // extraPatterns run only when named, since they need much memory or a GPU to themselves.
 var extraPatterns = []*pattern{drop, resize, reclaim}
@@ -57,7 +59,7 @@ func (p *pattern) runsOn(m *memory) bool { return p.memories == nil || slices.Co
 // room returns how many blocks to allocate for each of a rank's buffers.
 func (p *pattern) room(rank, ranks, root int) int {
 	switch {
-	case p.pieces && rank == root:
+	case p.pieces && (rank == root || !p.rooted):
 		return ranks
 	case p.pair && rank > 1:
 		return 1

@@ -22,6 +22,7 @@ type Job struct {
 	Path  string   // an executable; without a slash it is looked up in PATH
 	Args  []string // without the program's name
 	Env   []string // added to this process's environment
+	Dir   string   // where the ranks start, if not in this process's directory
 
 	Stdin *os.File // for rank 0 to inherit; nil for none
 	// Stdout and Stderr get whole lines, and may be the same writer. Nil discards.

@@ -66,6 +66,7 @@ func (s *supervisor) start(rank int, executable string) (err error) {
 		Path:       executable,
 		Args:       append([]string{s.job.Path}, s.job.Args...),
 		Env:        slices.Concat(os.Environ(), s.job.Env, port.Environ(socketFD)),
+		Dir:        s.job.Dir,
 		ExtraFiles: append(make([]*os.File, socketFD-3), port.Socket),
 		// A group of its own keeps the terminal's signals from reaching a rank
 		// twice, and lets us reach its children.

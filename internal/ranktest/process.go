@@ -4,18 +4,15 @@ import (
 	"bytes"
 	"context"
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/launch"
+	"github.com/gorun-hpc/gorun/internal/reexec"
 )
 
-// childVariable holds the name of the test that a process is a rank of.
-const childVariable = "RANKTEST_CHILD"
-
-// Processes runs fn in a process for each rank. A test may call it, or Launch, once.
+// Processes runs fn in a process for each rank.
 func (j Job) Processes(t *testing.T, fn Func) {
 	t.Helper()
 	output, err := j.Launch(t, func() {
@@ -35,28 +32,21 @@ func (j Job) Processes(t *testing.T, fn Func) {
 
 // Launch starts the test binary again for each rank. Each runs the current test
 // as far as this call, then main, and exits. Launch returns what they printed.
+// In the ranks of a later call it does nothing.
 func (j Job) Launch(t *testing.T, main func()) (string, error) {
 	t.Helper()
-	if os.Getenv(childVariable) == t.Name() {
+	call := reexec.Next(t)
+	if call.LaunchedThis() {
 		main()
 		os.Exit(0)
 	}
-	binary, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	levels := strings.Split(t.Name(), "/")
-	for i, level := range levels {
-		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
+	if reexec.IsRank() {
+		return "", nil
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), limit+limit/10)
 	defer cancel()
 	var output bytes.Buffer
-	err = launch.Run(ctx, launch.Job{
-		Ranks: j.Ranks, Path: binary, Args: []string{"-test.run=" + strings.Join(levels, "/")},
-		Env:    []string{childVariable + "=" + t.Name(), "GORACE=atexit_sleep_ms=0"},
-		Stdout: &output, Stderr: &output, TagOutput: true, Bind: true,
-	})
+	err := call.Launch(ctx, launch.Job{Ranks: j.Ranks, Stdout: &output, Stderr: &output, TagOutput: true, Bind: true})
 	if strings.Contains(output.String(), "] PASS\n") {
 		t.Fatalf("the ranks never reached this test:\n%s", &output)
 	}

@@ -48,16 +48,16 @@ func TestOneRankRunsAllButThePairs(t *testing.T) {
 
 func TestEveryTypeAndOp(t *testing.T) {
 	pairs := 0
-	for _, typ := range elem.Types() {
-		for _, op := range elem.Ops() {
-			if op.Fits(typ) {
+	for _, e := range elements {
+		for _, op := range reductions {
+			if op.Fits(e.Type) {
 				pairs++
 			}
 		}
 	}
 	for ranks, memory := range map[int]string{2: "aware", contributors + 1: "host"} {
 		o := mustParse(t, quick+"--patterns allreduce,gather -d all -o all --sizes 1K --memory "+memory)
-		if rows, want := mustMeasure(t, ranktest.Job{Ranks: ranks}, o), pairs+len(elem.Types()); len(rows) != want {
+		if rows, want := mustMeasure(t, ranktest.Job{Ranks: ranks}, o), pairs+len(elements); len(rows) != want {
 			t.Errorf("%s: got %d rows, want %d", memory, len(rows), want)
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/gorun/collective"
-	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
 	fold "github.com/gorun-hpc/gorun/internal/reduce"
 )
@@ -132,7 +131,8 @@ func TestValuesDependOnRankBlockAndRound(t *testing.T) {
 // be found right. Leaving any rank out must be found wrong.
 func TestReductionsAreExactAndNeedEveryRank(t *testing.T) {
 	for _, e := range elements {
-		for _, op := range elem.Ops() {
+		for _, r := range reductions {
+			op := r.Op
 			if !op.Fits(e.Type) {
 				continue
 			}

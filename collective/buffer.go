@@ -12,7 +12,7 @@ import (
 )
 
 // Element is the set of types that a Buffer can hold: bool, every integer,
-// floating-point and complex type, types defined from those, Float16 and BFloat16.
+// floating-point and complex type, types defined from those, Float16, BFloat16 and [Loc].
 type Element = elem.Element
 
 // Float16 is an IEEE 754 half-precision number. Its field Bits is the bit
@@ -54,10 +54,6 @@ func Value[T Element](p *T) Buffer {
 // pieces of one reservation.
 func Device[T Element](p gpu.Ptr, n int) Buffer {
 	t := elem.TypeOf[T]()
-	align := t.Size()
-	if t.IsComplex() {
-		align /= 2
-	}
 	switch {
 	case n < 0 || n > math.MaxInt/t.Size():
 		return invalidBuffer("Device with a length of %d", n)
@@ -65,7 +61,7 @@ func Device[T Element](p gpu.Ptr, n int) Buffer {
 		return Slice[T](nil)
 	case p == 0:
 		return invalidBuffer("Device with a null pointer and a length of %d", n)
-	case p%gpu.Ptr(align) != 0:
+	case p%gpu.Ptr(t.Align()) != 0:
 		return invalidBuffer("Device with the pointer %#x, which is not aligned for %v", uintptr(p), t)
 	}
 	return Buffer{data: engine.Buffer{Buffer: transport.DeviceBuffer(p, n*t.Size()), Type: t}}

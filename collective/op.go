@@ -16,6 +16,9 @@ var (
 	Sum, Prod = Op{elem.Sum}, Op{elem.Prod}
 	// Min and Max take integers and floats. As in Go, a NaN wins and -0 is less than +0.
 	Min, Max = Op{elem.Min}, Op{elem.Max}
+	// Avg takes floats and complex numbers. It divides their Sum by the number of
+	// ranks that contribute to it, so a Scan gives running means.
+	Avg = Op{builtin: elem.Avg}
 	// And, Or and Xor are bitwise on integers and logical on bool.
 	And, Or, Xor = Op{elem.And}, Op{elem.Or}, Op{elem.Xor}
 )

@@ -23,6 +23,10 @@ const (
 	Float64    = elem.TypeFloat64
 	Complex64  = elem.TypeComplex64
 	Complex128 = elem.TypeComplex128
+	LocInt32   = elem.TypeLocInt32
+	LocInt64   = elem.TypeLocInt64
+	LocFloat32 = elem.TypeLocFloat32
+	LocFloat64 = elem.TypeLocFloat64
 )
 
 // Op is a built-in reduction. Package collective says what each does.
@@ -30,12 +34,15 @@ type Op = elem.Op
 
 // The reductions. NoOp is the Op of a call that reduces nothing.
 const (
-	NoOp = elem.NoOp
-	Sum  = elem.Sum
-	Prod = elem.Prod
-	Min  = elem.Min
-	Max  = elem.Max
-	And  = elem.And
-	Or   = elem.Or
-	Xor  = elem.Xor
+	NoOp   = elem.NoOp
+	Sum    = elem.Sum
+	Prod   = elem.Prod
+	Min    = elem.Min
+	Max    = elem.Max
+	And    = elem.And
+	Or     = elem.Or
+	Xor    = elem.Xor
+	Avg    = elem.Avg
+	MinLoc = elem.MinLoc
+	MaxLoc = elem.MaxLoc
 )

@@ -14,7 +14,8 @@ type Element interface {
 		~int | ~int8 | ~int16 | ~int32 | ~int64 |
 		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr |
 		~float32 | ~float64 | ~complex64 | ~complex128 |
-		Float16 | BFloat16
+		Float16 | BFloat16 |
+		Loc[float32] | Loc[float64] | Loc[int32] | Loc[int64] | Loc[int]
 }
 
 // Type identifies an element type on the wire: one of the constants, or a record's.
@@ -38,6 +39,10 @@ const (
 	TypeFloat64
 	TypeComplex64
 	TypeComplex128
+	TypeLocInt32
+	TypeLocInt64
+	TypeLocFloat32
+	TypeLocFloat64
 	typeCount
 )
 
@@ -61,6 +66,10 @@ var types = [typeCount]struct {
 	TypeFloat64:    {"float64", 8},
 	TypeComplex64:  {"complex64", 8},
 	TypeComplex128: {"complex128", 16},
+	TypeLocInt32:   {"Loc[int32]", 16},
+	TypeLocInt64:   {"Loc[int64]", 16},
+	TypeLocFloat32: {"Loc[float32]", 16},
+	TypeLocFloat64: {"Loc[float64]", 16},
 }
 
 // gorun runs on 64-bit machines only, so int, uint and uintptr are 64 bits wide.
@@ -89,6 +98,14 @@ func builtin(goType reflect.Type) Type {
 		return TypeFloat16
 	case reflect.TypeFor[BFloat16]():
 		return TypeBFloat16
+	case reflect.TypeFor[Loc[int32]]():
+		return TypeLocInt32
+	case reflect.TypeFor[Loc[int64]](), reflect.TypeFor[Loc[int]]():
+		return TypeLocInt64
+	case reflect.TypeFor[Loc[float32]]():
+		return TypeLocFloat32
+	case reflect.TypeFor[Loc[float64]]():
+		return TypeLocFloat64
 	default:
 		return None
 	}
@@ -109,6 +126,14 @@ func (t Type) Size() int {
 		return int(t >> digestBits)
 	}
 	return types[t].size
+}
+
+// Align returns what Go makes the address of an Element a multiple of.
+func (t Type) Align() int {
+	if t.IsComplex() || t.IsLoc() {
+		return t.Size() / 2
+	}
+	return t.Size()
 }
 
 // Count returns how many whole elements fit in the given bytes.
@@ -136,5 +161,20 @@ func (t Type) IsInteger() bool { return TypeInt8 <= t && t <= TypeUint64 }
 // IsFloat reports whether t is a real floating-point type.
 func (t Type) IsFloat() bool { return TypeFloat16 <= t && t <= TypeFloat64 }
 
+// IsHalf reports whether t is a 16-bit floating-point type.
+func (t Type) IsHalf() bool { return t == TypeFloat16 || t == TypeBFloat16 }
+
 // IsComplex reports whether t is a complex type.
 func (t Type) IsComplex() bool { return t == TypeComplex64 || t == TypeComplex128 }
+
+// Component returns the type of a complex type's parts, and any other type itself.
+func (t Type) Component() Type {
+	switch t {
+	case TypeComplex64:
+		return TypeFloat32
+	case TypeComplex128:
+		return TypeFloat64
+	default:
+		return t
+	}
+}

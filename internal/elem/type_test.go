@@ -20,6 +20,9 @@ func expectType[T Element](t *testing.T, want Type, name string) {
 	if got := TypeOf[T](); got != want || got.String() != name || got.Size() != int(goType.Size()) {
 		t.Errorf("TypeOf[%v] is %v, of %d bytes; want %s, of %d", goType, got, got.Size(), name, goType.Size())
 	}
+	if want.Align() != goType.Align() {
+		t.Errorf("%v is aligned to %d bytes, want %d", want, want.Align(), goType.Align())
+	}
 	if !slices.Contains(Types(), want) {
 		t.Errorf("Types omits %v", want)
 	}
@@ -44,6 +47,11 @@ func TestTypeOf(t *testing.T) {
 	expectType[float64](t, TypeFloat64, "float64")
 	expectType[complex64](t, TypeComplex64, "complex64")
 	expectType[complex128](t, TypeComplex128, "complex128")
+	expectType[Loc[int]](t, TypeLocInt64, "Loc[int64]")
+	expectType[Loc[int32]](t, TypeLocInt32, "Loc[int32]")
+	expectType[Loc[int64]](t, TypeLocInt64, "Loc[int64]")
+	expectType[Loc[float32]](t, TypeLocFloat32, "Loc[float32]")
+	expectType[Loc[float64]](t, TypeLocFloat64, "Loc[float64]")
 }
 
 func TestTypeOfNamedTypes(t *testing.T) {
@@ -55,14 +63,15 @@ func TestTypeOfNamedTypes(t *testing.T) {
 }
 
 func TestFits(t *testing.T) {
-	ordered := []Op{Sum, Prod, Min, Max}
-	all := append(slices.Clone(ordered), And, Or, Xor)
+	floats, locs := []Op{Sum, Prod, Min, Max, Avg}, []Op{MinLoc, MaxLoc}
+	all := []Op{Sum, Prod, Min, Max, And, Or, Xor}
 	want := map[Type][]Op{
 		TypeBool: {And, Or, Xor},
 		TypeInt8: all, TypeInt16: all, TypeInt32: all, TypeInt64: all,
 		TypeUint8: all, TypeUint16: all, TypeUint32: all, TypeUint64: all,
-		TypeFloat16: ordered, TypeBFloat16: ordered, TypeFloat32: ordered, TypeFloat64: ordered,
-		TypeComplex64: {Sum, Prod}, TypeComplex128: {Sum, Prod},
+		TypeFloat16: floats, TypeBFloat16: floats, TypeFloat32: floats, TypeFloat64: floats,
+		TypeComplex64: {Sum, Prod, Avg}, TypeComplex128: {Sum, Prod, Avg},
+		TypeLocInt32: locs, TypeLocInt64: locs, TypeLocFloat32: locs, TypeLocFloat64: locs,
 	}
 	for typ := range typeCount + 1 {
 		for op := range opCount + 1 {
@@ -71,7 +80,7 @@ func TestFits(t *testing.T) {
 			}
 		}
 	}
-	if !slices.Equal(Ops(), all) {
+	if !slices.Equal(Ops(), append(all, Avg, MinLoc, MaxLoc)) {
 		t.Errorf("Ops() = %v", Ops())
 	}
 }

@@ -52,6 +52,7 @@ var Kinds = []transport.Kind{
 var ops = map[elem.Op]collective.Op{
 	elem.Sum: collective.Sum, elem.Prod: collective.Prod, elem.Min: collective.Min, elem.Max: collective.Max,
 	elem.And: collective.And, elem.Or: collective.Or, elem.Xor: collective.Xor,
+	elem.Avg: collective.Avg, elem.MinLoc: collective.MinLoc, elem.MaxLoc: collective.MaxLoc,
 }
 
 // Collective is one call, which Check compares with a serial model.

@@ -154,6 +154,8 @@ var makers = map[elem.Type]func(*Region) collective.Buffer{
 	elem.TypeFloat16: wholeBuffer[elem.Float16], elem.TypeBFloat16: wholeBuffer[elem.BFloat16],
 	elem.TypeFloat32: wholeBuffer[float32], elem.TypeFloat64: wholeBuffer[float64],
 	elem.TypeComplex64: wholeBuffer[complex64], elem.TypeComplex128: wholeBuffer[complex128],
+	elem.TypeLocInt32: wholeBuffer[elem.Loc[int32]], elem.TypeLocInt64: wholeBuffer[elem.Loc[int64]],
+	elem.TypeLocFloat32: wholeBuffer[elem.Loc[float32]], elem.TypeLocFloat64: wholeBuffer[elem.Loc[float64]],
 }
 
 // Pattern returns count elements that depend on seed. Its floats are finite and

@@ -6,7 +6,7 @@ type integer interface {
 	int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64
 }
 
-// combine sets dst[i] = a[i] op b[i] for any type but the 16-bit floats.
+// combine sets dst[i] = a[i] op b[i] for any type but Locs and the 16-bit floats.
 //
 // It switches where a table of functions would be shorter, because an indirect
 // call makes its arguments escape to the heap.
@@ -73,10 +73,11 @@ func combineIntegers[T integer](dst, a, b []T, op elem.Op) {
 	}
 }
 
+// combineFloats leaves the division of an Avg to its caller.
 func combineFloats[T float32 | float64](dst, a, b []T, op elem.Op) {
 	a, b = a[:len(dst)], b[:len(dst)]
 	switch op {
-	case elem.Sum:
+	case elem.Sum, elem.Avg:
 		for i := range dst {
 			dst[i] = a[i] + b[i]
 		}

@@ -7,7 +7,7 @@ package reduce
 import "github.com/gorun-hpc/gorun/internal/elem"
 
 // opStride exceeds every op, so that a type and an op make one dense case.
-const opStride = int(elem.Xor) + 1
+const opStride = int(elem.MaxLoc) + 1
 
 // foldAVX2 folds two or more sources into dst[lo:hi], a whole number of
 // 32-byte vectors, and reports whether it has a kernel for t and op.
@@ -16,6 +16,9 @@ func foldAVX2(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) bo
 	case int(elem.TypeFloat64)*opStride + int(elem.Sum),
 		int(elem.TypeComplex128)*opStride + int(elem.Sum):
 		sumFloat64AVX2(dst, srcs, lo, hi)
+	case int(elem.TypeFloat64)*opStride + int(elem.Avg),
+		int(elem.TypeComplex128)*opStride + int(elem.Avg):
+		avgFloat64AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat64)*opStride + int(elem.Prod):
 		prodFloat64AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat64)*opStride + int(elem.Min):
@@ -25,6 +28,9 @@ func foldAVX2(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) bo
 	case int(elem.TypeFloat32)*opStride + int(elem.Sum),
 		int(elem.TypeComplex64)*opStride + int(elem.Sum):
 		sumFloat32AVX2(dst, srcs, lo, hi)
+	case int(elem.TypeFloat32)*opStride + int(elem.Avg),
+		int(elem.TypeComplex64)*opStride + int(elem.Avg):
+		avgFloat32AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat32)*opStride + int(elem.Prod):
 		prodFloat32AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat32)*opStride + int(elem.Min):
@@ -33,6 +39,8 @@ func foldAVX2(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) bo
 		maxFloat32AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Sum):
 		sumFloat16AVX2(dst, srcs, lo, hi)
+	case int(elem.TypeFloat16)*opStride + int(elem.Avg):
+		avgFloat16AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Prod):
 		prodFloat16AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Min):
@@ -41,6 +49,8 @@ func foldAVX2(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) bo
 		maxFloat16AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Sum):
 		sumBFloat16AVX2(dst, srcs, lo, hi)
+	case int(elem.TypeBFloat16)*opStride + int(elem.Avg):
+		avgBFloat16AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Prod):
 		prodBFloat16AVX2(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Min):
@@ -150,6 +160,9 @@ func foldAVX512(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) 
 	case int(elem.TypeFloat64)*opStride + int(elem.Sum),
 		int(elem.TypeComplex128)*opStride + int(elem.Sum):
 		sumFloat64AVX512(dst, srcs, lo, hi)
+	case int(elem.TypeFloat64)*opStride + int(elem.Avg),
+		int(elem.TypeComplex128)*opStride + int(elem.Avg):
+		avgFloat64AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat64)*opStride + int(elem.Prod):
 		prodFloat64AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat64)*opStride + int(elem.Min):
@@ -159,6 +172,9 @@ func foldAVX512(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) 
 	case int(elem.TypeFloat32)*opStride + int(elem.Sum),
 		int(elem.TypeComplex64)*opStride + int(elem.Sum):
 		sumFloat32AVX512(dst, srcs, lo, hi)
+	case int(elem.TypeFloat32)*opStride + int(elem.Avg),
+		int(elem.TypeComplex64)*opStride + int(elem.Avg):
+		avgFloat32AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat32)*opStride + int(elem.Prod):
 		prodFloat32AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat32)*opStride + int(elem.Min):
@@ -167,6 +183,8 @@ func foldAVX512(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) 
 		maxFloat32AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Sum):
 		sumFloat16AVX512(dst, srcs, lo, hi)
+	case int(elem.TypeFloat16)*opStride + int(elem.Avg):
+		avgFloat16AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Prod):
 		prodFloat16AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeFloat16)*opStride + int(elem.Min):
@@ -175,6 +193,8 @@ func foldAVX512(dst []byte, srcs [][]byte, lo, hi int, t elem.Type, op elem.Op) 
 		maxFloat16AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Sum):
 		sumBFloat16AVX512(dst, srcs, lo, hi)
+	case int(elem.TypeBFloat16)*opStride + int(elem.Avg):
+		avgBFloat16AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Prod):
 		prodBFloat16AVX512(dst, srcs, lo, hi)
 	case int(elem.TypeBFloat16)*opStride + int(elem.Min):

@@ -12,7 +12,7 @@ import (
 
 // Fold sets dst[i] = ((srcs[0][i] op srcs[1][i]) op srcs[2][i]) ... for each
 // element of type t in dst, with the arithmetic that [elem.Op] describes. It
-// makes one pass over memory and does not allocate.
+// makes one pass over memory and does not allocate. Avg divides by len(srcs).
 //
 // Buffers must be aligned for t. dst may start where any of srcs does, and must
 // not overlap them otherwise. Fold panics, before it writes, if op does not fit

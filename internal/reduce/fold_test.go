@@ -49,7 +49,7 @@ var guard = bytes.Repeat([]byte{0xa5}, 256)
 
 // newGuarded copies data to a random address that is aligned for t and no more.
 func newGuarded(rng *rand.Rand, data []byte, t elem.Type) guarded {
-	align := scalarOf(t).Size()
+	align := t.Align()
 	lo := 64 + align*rng.IntN(64/align)
 	hi := lo + len(data)
 	all := slices.Concat(guard[:lo], data, guard)
@@ -146,6 +146,9 @@ func TestInPlaceOfEverySource(t *testing.T) {
 // 16 bits, or a NaN that a later source displaces.
 func TestEveryPairAndTripleOfEdgeCases(t *testing.T) {
 	forEachReduction(t, func(t *testing.T, r reduction, rng *rand.Rand) {
+		if r.t.IsLoc() {
+			return // random ones are edge cases
+		}
 		edges, size := edgeBits(scalarOf(r.t)), scalarOf(r.t).Size()
 		for n, columns := 2, len(edges)*len(edges); n <= 3; n, columns = n+1, columns*len(edges) {
 			inputs := make([][]byte, n)
@@ -181,7 +184,7 @@ func TestEveryHalfPrecisionValue(t *testing.T) {
 // Both shapes take several calls of a kernel.
 func TestManySourcesAndLongBuffers(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 0))
-	for _, r := range []reduction{{elem.TypeFloat64, elem.Sum}, {elem.TypeBFloat16, elem.Sum}, {elem.TypeUint64, elem.Prod}} {
+	for _, r := range []reduction{{elem.TypeFloat64, elem.Sum}, {elem.TypeBFloat16, elem.Sum}, {elem.TypeUint64, elem.Prod}, {elem.TypeFloat16, elem.Avg}} {
 		for _, shape := range []struct{ sources, bytes int }{{1024, 1144}, {2, 512<<10 + 120}} {
 			inputs := randomSources(rng, shape.sources, shape.bytes, r.t)
 			t.Run(r.String(), func(t *testing.T) { r.check(t, rng, inputs, model(inputs, r.t, r.op), shape.sources/2) })
@@ -242,4 +245,18 @@ func TestNothingAllocatesOrEscapes(t *testing.T) {
 			t.Errorf("%v: %v allocations", r, allocs)
 		}
 	}
+}
+
+func TestLocsGiveTheSameBitsInAnyOrderAndGrouping(t *testing.T) {
+	forEachReduction(t, func(t *testing.T, r reduction, rng *rand.Rand) {
+		if !r.t.IsLoc() {
+			return
+		}
+		in := randomSources(rng, 3, 64<<10, r.t)
+		want := model(in, r.t, r.op)
+		r.check(t, rng, in, want, notInPlace)
+		r.check(t, rng, [][]byte{in[1], in[2], in[0]}, want, notInPlace)
+		Fold(in[1], [][]byte{in[2], in[1]}, r.t, r.op)
+		r.check(t, rng, in[:2], want, notInPlace)
+	})
 }

@@ -8,6 +8,9 @@ package reduce
 func sumFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
+func avgFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
 func prodFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
@@ -18,6 +21,9 @@ func maxFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func sumFloat32AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
+func avgFloat32AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func prodFloat32AVX2(dst []byte, srcs [][]byte, lo int, hi int)
@@ -32,6 +38,9 @@ func maxFloat32AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 func sumFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
+func avgFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
 func prodFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
@@ -42,6 +51,9 @@ func maxFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func sumBFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
+func avgBFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func prodBFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
@@ -143,6 +155,9 @@ func xorUint8AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 func sumFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
+func avgFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
 func prodFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
@@ -153,6 +168,9 @@ func maxFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func sumFloat32AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
+func avgFloat32AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func prodFloat32AVX512(dst []byte, srcs [][]byte, lo int, hi int)
@@ -167,6 +185,9 @@ func maxFloat32AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 func sumFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
+func avgFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
 func prodFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
@@ -177,6 +198,9 @@ func maxFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func sumBFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+
+//go:noescape
+func avgBFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 
 //go:noescape
 func prodBFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)

@@ -72,6 +72,106 @@ single_done:
 	VZEROUPPER
 	RET
 
+// func avgFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX2
+TEXT ·avgFloat64AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3ff0000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	VCVTSI2SDQ   DI, X0, X1
+	VBROADCASTSD X1, Y1
+	VDIVPD       Y1, Y0, Y0
+	LEAQ         -1(DI), R8
+
+	// Fold 128 bytes at a time.
+unrolled:
+	LEAQ    128(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VMOVUPS 32(R11)(DX*1), Y3
+	VMOVUPS 64(R11)(DX*1), Y4
+	VMOVUPS 96(R11)(DX*1), Y5
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y6
+	VADDPD  Y6, Y2, Y2
+	VMOVUPS 32(R11)(DX*1), Y6
+	VADDPD  Y6, Y3, Y3
+	VMOVUPS 64(R11)(DX*1), Y6
+	VADDPD  Y6, Y4, Y4
+	VMOVUPS 96(R11)(DX*1), Y6
+	VADDPD  Y6, Y5, Y5
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPD  Y0, Y2, Y2
+	VMULPD  Y0, Y3, Y3
+	VMULPD  Y0, Y4, Y4
+	VMULPD  Y0, Y5, Y5
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPD Y1, Y2, Y2
+	VDIVPD Y1, Y3, Y3
+	VDIVPD Y1, Y4, Y4
+	VDIVPD Y1, Y5, Y5
+
+unrolled_averaged:
+	VMOVUPS Y2, (AX)(DX*1)
+	VMOVUPS Y3, 32(AX)(DX*1)
+	VMOVUPS Y4, 64(AX)(DX*1)
+	VMOVUPS Y5, 96(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 32 bytes at a time.
+single:
+	LEAQ    32(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y3
+	VADDPD  Y3, Y2, Y2
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPD  Y0, Y2, Y2
+	JMP     single_averaged
+
+single_divide:
+	VDIVPD Y1, Y2, Y2
+
+single_averaged:
+	VMOVUPS Y2, (AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
 // func prodFloat64AVX2(dst []byte, srcs [][]byte, lo int, hi int)
 // Requires: AVX
 TEXT ·prodFloat64AVX2(SB), NOSPLIT, $0-64
@@ -376,6 +476,106 @@ single_source:
 	JB      single_source
 	VMOVUPS Y0, (AX)(DX*1)
 	MOVQ    DI, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgFloat32AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX2
+TEXT ·avgFloat32AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	VCVTSI2SSQ   DI, X0, X1
+	VBROADCASTSS X1, Y1
+	VDIVPS       Y1, Y0, Y0
+	LEAQ         -1(DI), R8
+
+	// Fold 128 bytes at a time.
+unrolled:
+	LEAQ    128(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	VMOVUPS 32(R11)(DX*1), Y3
+	VMOVUPS 64(R11)(DX*1), Y4
+	VMOVUPS 96(R11)(DX*1), Y5
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y6
+	VADDPS  Y6, Y2, Y2
+	VMOVUPS 32(R11)(DX*1), Y6
+	VADDPS  Y6, Y3, Y3
+	VMOVUPS 64(R11)(DX*1), Y6
+	VADDPS  Y6, Y4, Y4
+	VMOVUPS 96(R11)(DX*1), Y6
+	VADDPS  Y6, Y5, Y5
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPS  Y0, Y2, Y2
+	VMULPS  Y0, Y3, Y3
+	VMULPS  Y0, Y4, Y4
+	VMULPS  Y0, Y5, Y5
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Y1, Y2, Y2
+	VDIVPS Y1, Y3, Y3
+	VDIVPS Y1, Y4, Y4
+	VDIVPS Y1, Y5, Y5
+
+unrolled_averaged:
+	VMOVUPS Y2, (AX)(DX*1)
+	VMOVUPS Y3, 32(AX)(DX*1)
+	VMOVUPS Y4, 64(AX)(DX*1)
+	VMOVUPS Y5, 96(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 32 bytes at a time.
+single:
+	LEAQ    32(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y2
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y3
+	VADDPS  Y3, Y2, Y2
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPS  Y0, Y2, Y2
+	JMP     single_averaged
+
+single_divide:
+	VDIVPS Y1, Y2, Y2
+
+single_averaged:
+	VMOVUPS Y2, (AX)(DX*1)
+	MOVQ    R9, DX
 	JMP     single
 
 single_done:
@@ -690,6 +890,112 @@ single_source:
 	VCVTPS2PH $0x00, Y0, (AX)(DX*1)
 	VCVTPS2PH $0x00, Y1, 16(AX)(DX*1)
 	MOVQ      DI, DX
+	JMP       single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX2, F16C
+TEXT ·avgFloat16AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Y0
+	VCVTSI2SSQ   DI, X0, X1
+	VBROADCASTSS X1, Y1
+	VDIVPS       Y1, Y0, Y0
+	LEAQ         -1(DI), R8
+
+	// Fold 64 bytes at a time.
+unrolled:
+	LEAQ      64(DX), R9
+	CMPQ      R9, BX
+	JG        unrolled_done
+	MOVQ      (CX), R11
+	VCVTPH2PS (R11)(DX*1), Y2
+	VCVTPH2PS 16(R11)(DX*1), Y3
+	VCVTPH2PS 32(R11)(DX*1), Y4
+	VCVTPH2PS 48(R11)(DX*1), Y5
+	LEAQ      24(CX), R10
+
+unrolled_source:
+	MOVQ      (R10), R11
+	VCVTPH2PS (R11)(DX*1), Y6
+	VCVTPH2PS 16(R11)(DX*1), Y7
+	VADDPS    Y6, Y2, Y2
+	VADDPS    Y7, Y3, Y3
+	VCVTPH2PS 32(R11)(DX*1), Y6
+	VCVTPH2PS 48(R11)(DX*1), Y7
+	VADDPS    Y6, Y4, Y4
+	VADDPS    Y7, Y5, Y5
+	ADDQ      $0x18, R10
+	CMPQ      R10, SI
+	JB        unrolled_source
+	TESTQ     DI, R8
+	JNZ       unrolled_divide
+	VMULPS    Y0, Y2, Y2
+	VMULPS    Y0, Y3, Y3
+	VMULPS    Y0, Y4, Y4
+	VMULPS    Y0, Y5, Y5
+	JMP       unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Y1, Y2, Y2
+	VDIVPS Y1, Y3, Y3
+	VDIVPS Y1, Y4, Y4
+	VDIVPS Y1, Y5, Y5
+
+unrolled_averaged:
+	VCVTPS2PH $0x00, Y2, (AX)(DX*1)
+	VCVTPS2PH $0x00, Y3, 16(AX)(DX*1)
+	VCVTPS2PH $0x00, Y4, 32(AX)(DX*1)
+	VCVTPS2PH $0x00, Y5, 48(AX)(DX*1)
+	MOVQ      R9, DX
+	JMP       unrolled
+
+unrolled_done:
+	// Fold 32 bytes at a time.
+single:
+	LEAQ      32(DX), R9
+	CMPQ      R9, BX
+	JG        single_done
+	MOVQ      (CX), R11
+	VCVTPH2PS (R11)(DX*1), Y2
+	VCVTPH2PS 16(R11)(DX*1), Y3
+	LEAQ      24(CX), R10
+
+single_source:
+	MOVQ      (R10), R11
+	VCVTPH2PS (R11)(DX*1), Y4
+	VCVTPH2PS 16(R11)(DX*1), Y5
+	VADDPS    Y4, Y2, Y2
+	VADDPS    Y5, Y3, Y3
+	ADDQ      $0x18, R10
+	CMPQ      R10, SI
+	JB        single_source
+	TESTQ     DI, R8
+	JNZ       single_divide
+	VMULPS    Y0, Y2, Y2
+	VMULPS    Y0, Y3, Y3
+	JMP       single_averaged
+
+single_divide:
+	VDIVPS Y1, Y2, Y2
+	VDIVPS Y1, Y3, Y3
+
+single_averaged:
+	VCVTPS2PH $0x00, Y2, (AX)(DX*1)
+	VCVTPS2PH $0x00, Y3, 16(AX)(DX*1)
+	MOVQ      R9, DX
 	JMP       single
 
 single_done:
@@ -1065,6 +1371,154 @@ single_source:
 	VORPS   Y2, Y3, Y3
 	VMOVUPS Y3, (AX)(DX*1)
 	MOVQ    DI, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgBFloat16AVX2(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX2
+TEXT ·avgBFloat16AVX2(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         $0xffff0000ffff0000, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Y0
+	MOVQ         $0x00007fff00007fff, DI
+	VMOVQ        DI, X1
+	VPBROADCASTQ X1, Y1
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Y2
+	VCVTSI2SSQ   DI, X2, X3
+	VBROADCASTSS X3, Y3
+	VDIVPS       Y3, Y2, Y2
+	LEAQ         -1(DI), R8
+
+	// Fold 64 bytes at a time.
+unrolled:
+	LEAQ    64(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VPSLLD  $0x10, Y4, Y5
+	VANDPS  Y0, Y4, Y4
+	VMOVUPS 32(R11)(DX*1), Y6
+	VPSLLD  $0x10, Y6, Y7
+	VANDPS  Y0, Y6, Y6
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y8
+	VPSLLD  $0x10, Y8, Y9
+	VANDPS  Y0, Y8, Y8
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y8, Y4, Y4
+	VMOVUPS 32(R11)(DX*1), Y8
+	VPSLLD  $0x10, Y8, Y9
+	VANDPS  Y0, Y8, Y8
+	VADDPS  Y9, Y7, Y7
+	VADDPS  Y8, Y6, Y6
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y7, Y7
+	VMULPS  Y2, Y6, Y6
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Y3, Y5, Y5
+	VDIVPS Y3, Y4, Y4
+	VDIVPS Y3, Y7, Y7
+	VDIVPS Y3, Y6, Y6
+
+unrolled_averaged:
+	VPSLLD  $0x0f, Y5, Y8
+	VPSRLD  $0x1f, Y8, Y8
+	VPADDD  Y1, Y5, Y5
+	VPADDD  Y8, Y5, Y5
+	VPSLLD  $0x0f, Y4, Y8
+	VPSRLD  $0x1f, Y8, Y8
+	VPADDD  Y1, Y4, Y4
+	VPADDD  Y8, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VANDPS  Y0, Y4, Y4
+	VORPS   Y4, Y5, Y5
+	VMOVUPS Y5, (AX)(DX*1)
+	VPSLLD  $0x0f, Y7, Y4
+	VPSRLD  $0x1f, Y4, Y4
+	VPADDD  Y1, Y7, Y7
+	VPADDD  Y4, Y7, Y7
+	VPSLLD  $0x0f, Y6, Y4
+	VPSRLD  $0x1f, Y4, Y4
+	VPADDD  Y1, Y6, Y6
+	VPADDD  Y4, Y6, Y6
+	VPSRLD  $0x10, Y7, Y7
+	VANDPS  Y0, Y6, Y6
+	VORPS   Y6, Y7, Y7
+	VMOVUPS Y7, 32(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 32 bytes at a time.
+single:
+	LEAQ    32(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Y4
+	VPSLLD  $0x10, Y4, Y5
+	VANDPS  Y0, Y4, Y4
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Y6
+	VPSLLD  $0x10, Y6, Y7
+	VANDPS  Y0, Y6, Y6
+	VADDPS  Y7, Y5, Y5
+	VADDPS  Y6, Y4, Y4
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y4, Y4
+	JMP     single_averaged
+
+single_divide:
+	VDIVPS Y3, Y5, Y5
+	VDIVPS Y3, Y4, Y4
+
+single_averaged:
+	VPSLLD  $0x0f, Y5, Y6
+	VPSRLD  $0x1f, Y6, Y6
+	VPADDD  Y1, Y5, Y5
+	VPADDD  Y6, Y5, Y5
+	VPSLLD  $0x0f, Y4, Y6
+	VPSRLD  $0x1f, Y6, Y6
+	VPADDD  Y1, Y4, Y4
+	VPADDD  Y6, Y4, Y4
+	VPSRLD  $0x10, Y5, Y5
+	VANDPS  Y0, Y4, Y4
+	VORPS   Y4, Y5, Y5
+	VMOVUPS Y5, (AX)(DX*1)
+	MOVQ    R9, DX
 	JMP     single
 
 single_done:
@@ -3679,6 +4133,106 @@ single_done:
 	VZEROUPPER
 	RET
 
+// func avgFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX512F
+TEXT ·avgFloat64AVX512(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3ff0000000000000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Z0
+	VCVTSI2SDQ   DI, X0, X1
+	VBROADCASTSD X1, Z1
+	VDIVPD       Z1, Z0, Z0
+	LEAQ         -1(DI), R8
+
+	// Fold 256 bytes at a time.
+unrolled:
+	LEAQ    256(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z2
+	VMOVUPS 64(R11)(DX*1), Z3
+	VMOVUPS 128(R11)(DX*1), Z4
+	VMOVUPS 192(R11)(DX*1), Z5
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z6
+	VADDPD  Z6, Z2, Z2
+	VMOVUPS 64(R11)(DX*1), Z6
+	VADDPD  Z6, Z3, Z3
+	VMOVUPS 128(R11)(DX*1), Z6
+	VADDPD  Z6, Z4, Z4
+	VMOVUPS 192(R11)(DX*1), Z6
+	VADDPD  Z6, Z5, Z5
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPD  Z0, Z2, Z2
+	VMULPD  Z0, Z3, Z3
+	VMULPD  Z0, Z4, Z4
+	VMULPD  Z0, Z5, Z5
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPD Z1, Z2, Z2
+	VDIVPD Z1, Z3, Z3
+	VDIVPD Z1, Z4, Z4
+	VDIVPD Z1, Z5, Z5
+
+unrolled_averaged:
+	VMOVUPS Z2, (AX)(DX*1)
+	VMOVUPS Z3, 64(AX)(DX*1)
+	VMOVUPS Z4, 128(AX)(DX*1)
+	VMOVUPS Z5, 192(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 64 bytes at a time.
+single:
+	LEAQ    64(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z2
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z3
+	VADDPD  Z3, Z2, Z2
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPD  Z0, Z2, Z2
+	JMP     single_averaged
+
+single_divide:
+	VDIVPD Z1, Z2, Z2
+
+single_averaged:
+	VMOVUPS Z2, (AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
 // func prodFloat64AVX512(dst []byte, srcs [][]byte, lo int, hi int)
 // Requires: AVX, AVX512F
 TEXT ·prodFloat64AVX512(SB), NOSPLIT, $0-64
@@ -3983,6 +4537,106 @@ single_source:
 	JB      single_source
 	VMOVUPS Z0, (AX)(DX*1)
 	MOVQ    DI, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgFloat32AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX512F
+TEXT ·avgFloat32AVX512(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Z0
+	VCVTSI2SSQ   DI, X0, X1
+	VBROADCASTSS X1, Z1
+	VDIVPS       Z1, Z0, Z0
+	LEAQ         -1(DI), R8
+
+	// Fold 256 bytes at a time.
+unrolled:
+	LEAQ    256(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z2
+	VMOVUPS 64(R11)(DX*1), Z3
+	VMOVUPS 128(R11)(DX*1), Z4
+	VMOVUPS 192(R11)(DX*1), Z5
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z6
+	VADDPS  Z6, Z2, Z2
+	VMOVUPS 64(R11)(DX*1), Z6
+	VADDPS  Z6, Z3, Z3
+	VMOVUPS 128(R11)(DX*1), Z6
+	VADDPS  Z6, Z4, Z4
+	VMOVUPS 192(R11)(DX*1), Z6
+	VADDPS  Z6, Z5, Z5
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPS  Z0, Z2, Z2
+	VMULPS  Z0, Z3, Z3
+	VMULPS  Z0, Z4, Z4
+	VMULPS  Z0, Z5, Z5
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Z1, Z2, Z2
+	VDIVPS Z1, Z3, Z3
+	VDIVPS Z1, Z4, Z4
+	VDIVPS Z1, Z5, Z5
+
+unrolled_averaged:
+	VMOVUPS Z2, (AX)(DX*1)
+	VMOVUPS Z3, 64(AX)(DX*1)
+	VMOVUPS Z4, 128(AX)(DX*1)
+	VMOVUPS Z5, 192(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 64 bytes at a time.
+single:
+	LEAQ    64(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z2
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z3
+	VADDPS  Z3, Z2, Z2
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPS  Z0, Z2, Z2
+	JMP     single_averaged
+
+single_divide:
+	VDIVPS Z1, Z2, Z2
+
+single_averaged:
+	VMOVUPS Z2, (AX)(DX*1)
+	MOVQ    R9, DX
 	JMP     single
 
 single_done:
@@ -4297,6 +4951,112 @@ single_source:
 	VCVTPS2PH $0x00, Z0, (AX)(DX*1)
 	VCVTPS2PH $0x00, Z1, 32(AX)(DX*1)
 	MOVQ      DI, DX
+	JMP       single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX512F
+TEXT ·avgFloat16AVX512(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X0
+	VPBROADCASTQ X0, Z0
+	VCVTSI2SSQ   DI, X0, X1
+	VBROADCASTSS X1, Z1
+	VDIVPS       Z1, Z0, Z0
+	LEAQ         -1(DI), R8
+
+	// Fold 128 bytes at a time.
+unrolled:
+	LEAQ      128(DX), R9
+	CMPQ      R9, BX
+	JG        unrolled_done
+	MOVQ      (CX), R11
+	VCVTPH2PS (R11)(DX*1), Z2
+	VCVTPH2PS 32(R11)(DX*1), Z3
+	VCVTPH2PS 64(R11)(DX*1), Z4
+	VCVTPH2PS 96(R11)(DX*1), Z5
+	LEAQ      24(CX), R10
+
+unrolled_source:
+	MOVQ      (R10), R11
+	VCVTPH2PS (R11)(DX*1), Z6
+	VCVTPH2PS 32(R11)(DX*1), Z7
+	VADDPS    Z6, Z2, Z2
+	VADDPS    Z7, Z3, Z3
+	VCVTPH2PS 64(R11)(DX*1), Z6
+	VCVTPH2PS 96(R11)(DX*1), Z7
+	VADDPS    Z6, Z4, Z4
+	VADDPS    Z7, Z5, Z5
+	ADDQ      $0x18, R10
+	CMPQ      R10, SI
+	JB        unrolled_source
+	TESTQ     DI, R8
+	JNZ       unrolled_divide
+	VMULPS    Z0, Z2, Z2
+	VMULPS    Z0, Z3, Z3
+	VMULPS    Z0, Z4, Z4
+	VMULPS    Z0, Z5, Z5
+	JMP       unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Z1, Z2, Z2
+	VDIVPS Z1, Z3, Z3
+	VDIVPS Z1, Z4, Z4
+	VDIVPS Z1, Z5, Z5
+
+unrolled_averaged:
+	VCVTPS2PH $0x00, Z2, (AX)(DX*1)
+	VCVTPS2PH $0x00, Z3, 32(AX)(DX*1)
+	VCVTPS2PH $0x00, Z4, 64(AX)(DX*1)
+	VCVTPS2PH $0x00, Z5, 96(AX)(DX*1)
+	MOVQ      R9, DX
+	JMP       unrolled
+
+unrolled_done:
+	// Fold 64 bytes at a time.
+single:
+	LEAQ      64(DX), R9
+	CMPQ      R9, BX
+	JG        single_done
+	MOVQ      (CX), R11
+	VCVTPH2PS (R11)(DX*1), Z2
+	VCVTPH2PS 32(R11)(DX*1), Z3
+	LEAQ      24(CX), R10
+
+single_source:
+	MOVQ      (R10), R11
+	VCVTPH2PS (R11)(DX*1), Z4
+	VCVTPH2PS 32(R11)(DX*1), Z5
+	VADDPS    Z4, Z2, Z2
+	VADDPS    Z5, Z3, Z3
+	ADDQ      $0x18, R10
+	CMPQ      R10, SI
+	JB        single_source
+	TESTQ     DI, R8
+	JNZ       single_divide
+	VMULPS    Z0, Z2, Z2
+	VMULPS    Z0, Z3, Z3
+	JMP       single_averaged
+
+single_divide:
+	VDIVPS Z1, Z2, Z2
+	VDIVPS Z1, Z3, Z3
+
+single_averaged:
+	VCVTPS2PH $0x00, Z2, (AX)(DX*1)
+	VCVTPS2PH $0x00, Z3, 32(AX)(DX*1)
+	MOVQ      R9, DX
 	JMP       single
 
 single_done:
@@ -4672,6 +5432,154 @@ single_source:
 	VORPS   Z2, Z3, Z3
 	VMOVUPS Z3, (AX)(DX*1)
 	MOVQ    DI, DX
+	JMP     single
+
+single_done:
+	VZEROUPPER
+	RET
+
+// func avgBFloat16AVX512(dst []byte, srcs [][]byte, lo int, hi int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avgBFloat16AVX512(SB), NOSPLIT, $0-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         srcs_base+24(FP), CX
+	MOVQ         lo+48(FP), DX
+	MOVQ         hi+56(FP), BX
+	MOVQ         srcs_len+32(FP), SI
+	IMUL3Q       $0x18, SI, SI
+	ADDQ         CX, SI
+	MOVQ         $0xffff0000ffff0000, DI
+	VMOVQ        DI, X0
+	VPBROADCASTQ X0, Z0
+	MOVQ         $0x00007fff00007fff, DI
+	VMOVQ        DI, X1
+	VPBROADCASTQ X1, Z1
+	MOVQ         srcs_len+32(FP), DI
+	MOVQ         $0x3f8000003f800000, R8
+	VMOVQ        R8, X2
+	VPBROADCASTQ X2, Z2
+	VCVTSI2SSQ   DI, X2, X3
+	VBROADCASTSS X3, Z3
+	VDIVPS       Z3, Z2, Z2
+	LEAQ         -1(DI), R8
+
+	// Fold 128 bytes at a time.
+unrolled:
+	LEAQ    128(DX), R9
+	CMPQ    R9, BX
+	JG      unrolled_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z4
+	VPSLLD  $0x10, Z4, Z5
+	VANDPS  Z0, Z4, Z4
+	VMOVUPS 64(R11)(DX*1), Z6
+	VPSLLD  $0x10, Z6, Z7
+	VANDPS  Z0, Z6, Z6
+	LEAQ    24(CX), R10
+
+unrolled_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z8
+	VPSLLD  $0x10, Z8, Z9
+	VANDPS  Z0, Z8, Z8
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z8, Z4, Z4
+	VMOVUPS 64(R11)(DX*1), Z8
+	VPSLLD  $0x10, Z8, Z9
+	VANDPS  Z0, Z8, Z8
+	VADDPS  Z9, Z7, Z7
+	VADDPS  Z8, Z6, Z6
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      unrolled_source
+	TESTQ   DI, R8
+	JNZ     unrolled_divide
+	VMULPS  Z2, Z5, Z5
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z2, Z7, Z7
+	VMULPS  Z2, Z6, Z6
+	JMP     unrolled_averaged
+
+unrolled_divide:
+	VDIVPS Z3, Z5, Z5
+	VDIVPS Z3, Z4, Z4
+	VDIVPS Z3, Z7, Z7
+	VDIVPS Z3, Z6, Z6
+
+unrolled_averaged:
+	VPSLLD  $0x0f, Z5, Z8
+	VPSRLD  $0x1f, Z8, Z8
+	VPADDD  Z1, Z5, Z5
+	VPADDD  Z8, Z5, Z5
+	VPSLLD  $0x0f, Z4, Z8
+	VPSRLD  $0x1f, Z8, Z8
+	VPADDD  Z1, Z4, Z4
+	VPADDD  Z8, Z4, Z4
+	VPSRLD  $0x10, Z5, Z5
+	VANDPS  Z0, Z4, Z4
+	VORPS   Z4, Z5, Z5
+	VMOVUPS Z5, (AX)(DX*1)
+	VPSLLD  $0x0f, Z7, Z4
+	VPSRLD  $0x1f, Z4, Z4
+	VPADDD  Z1, Z7, Z7
+	VPADDD  Z4, Z7, Z7
+	VPSLLD  $0x0f, Z6, Z4
+	VPSRLD  $0x1f, Z4, Z4
+	VPADDD  Z1, Z6, Z6
+	VPADDD  Z4, Z6, Z6
+	VPSRLD  $0x10, Z7, Z7
+	VANDPS  Z0, Z6, Z6
+	VORPS   Z6, Z7, Z7
+	VMOVUPS Z7, 64(AX)(DX*1)
+	MOVQ    R9, DX
+	JMP     unrolled
+
+unrolled_done:
+	// Fold 64 bytes at a time.
+single:
+	LEAQ    64(DX), R9
+	CMPQ    R9, BX
+	JG      single_done
+	MOVQ    (CX), R11
+	VMOVUPS (R11)(DX*1), Z4
+	VPSLLD  $0x10, Z4, Z5
+	VANDPS  Z0, Z4, Z4
+	LEAQ    24(CX), R10
+
+single_source:
+	MOVQ    (R10), R11
+	VMOVUPS (R11)(DX*1), Z6
+	VPSLLD  $0x10, Z6, Z7
+	VANDPS  Z0, Z6, Z6
+	VADDPS  Z7, Z5, Z5
+	VADDPS  Z6, Z4, Z4
+	ADDQ    $0x18, R10
+	CMPQ    R10, SI
+	JB      single_source
+	TESTQ   DI, R8
+	JNZ     single_divide
+	VMULPS  Z2, Z5, Z5
+	VMULPS  Z2, Z4, Z4
+	JMP     single_averaged
+
+single_divide:
+	VDIVPS Z3, Z5, Z5
+	VDIVPS Z3, Z4, Z4
+
+single_averaged:
+	VPSLLD  $0x0f, Z5, Z6
+	VPSRLD  $0x1f, Z6, Z6
+	VPADDD  Z1, Z5, Z5
+	VPADDD  Z6, Z5, Z5
+	VPSLLD  $0x0f, Z4, Z6
+	VPSRLD  $0x1f, Z6, Z6
+	VPADDD  Z1, Z4, Z4
+	VPADDD  Z6, Z4, Z4
+	VPSRLD  $0x10, Z5, Z5
+	VANDPS  Z0, Z4, Z4
+	VORPS   Z4, Z5, Z5
+	VMOVUPS Z5, (AX)(DX*1)
+	MOVQ    R9, DX
 	JMP     single
 
 single_done:

@@ -1,9 +1,12 @@
 package reduce
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/gorun-hpc/gorun/internal/elem"
 )
@@ -17,6 +20,8 @@ func model(srcs [][]byte, t elem.Type, op elem.Op) []byte {
 		switch {
 		case t.IsFloat():
 			modelFloat(out, srcs, at, t, op)
+		case t.IsLoc():
+			modelLoc(out, srcs, at, t.LocValue(), op)
 		case t.IsComplex():
 			modelComplex(out, srcs, at, t, op)
 		default:
@@ -58,7 +63,7 @@ func modelFloat(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
 	acc := getFloat(srcs[0][at:], t)
 	for _, src := range srcs[1:] {
 		switch in := getFloat(src[at:], t); {
-		case op == elem.Sum:
+		case op == elem.Sum || op == elem.Avg:
 			acc = roundStep(acc+in, t)
 		case op == elem.Prod:
 			acc = roundStep(acc*in, t)
@@ -68,7 +73,27 @@ func modelFloat(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
 			acc = in
 		}
 	}
+	if op == elem.Avg {
+		acc /= float64(len(srcs))
+	}
 	putFloat(out[at:], t, acc)
+}
+
+// modelLoc finds the Value that Min or Max gives, and then picks among those who have it.
+func modelLoc(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
+	var values, holders [][]byte
+	for _, src := range srcs {
+		values = append(values, src[at:][:t.Size()])
+	}
+	extreme := model(values, t, map[elem.Op]elem.Op{elem.MinLoc: elem.Min, elem.MaxLoc: elem.Max}[op])
+	for i, value := range values {
+		if bytes.Equal(value, extreme) || t.IsFloat() && math.IsNaN(getFloat(value, t)) {
+			holders = append(holders, srcs[i][at:][:16])
+		}
+	}
+	copy(out[at:], slices.MinFunc(holders, func(a, b []byte) int {
+		return cmp.Or(cmp.Compare(int64(getBits(a[8:], 8)), int64(getBits(b[8:], 8))), cmp.Compare(getBits(a, 8), getBits(b, 8)))
+	}))
 }
 
 func modelComplex(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
@@ -77,12 +102,15 @@ func modelComplex(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
 	a, b := getFloat(srcs[0][at:], part), getFloat(srcs[0][imagAt:], part)
 	for _, src := range srcs[1:] {
 		c, d := getFloat(src[at:], part), getFloat(src[imagAt:], part)
-		if op == elem.Sum {
+		if op != elem.Prod {
 			a, b = a+c, b+d
 		} else {
 			a, b = times(a, c)-times(b, d), times(a, d)+times(b, c)
 		}
 		a, b = roundStep(a, part), roundStep(b, part)
+	}
+	if op == elem.Avg {
+		a, b = a/float64(len(srcs)), b/float64(len(srcs))
 	}
 	putFloat(out[at:], part, a)
 	putFloat(out[imagAt:], part, b)
@@ -94,7 +122,7 @@ func modelComplex(out []byte, srcs [][]byte, at int, t elem.Type, op elem.Op) {
 func times(a, b float64) float64 { return a * b }
 
 // roundStep rounds to the precision in which t is folded. A float64 has enough
-// bits that rounding a float32 sum or product twice does no harm.
+// bits that rounding a float32 sum, product or quotient twice does no harm.
 func roundStep(f float64, t elem.Type) float64 {
 	if t == elem.TypeFloat64 {
 		return f
@@ -182,6 +210,9 @@ func edgeBits(t elem.Type) []uint64 {
 // order and rounding show in the result, but about one column in four also holds
 // an edge case or arbitrary bits.
 func randomSources(rng *rand.Rand, n, bytes int, t elem.Type) [][]byte {
+	if t.IsLoc() {
+		return randomLocs(rng, n, bytes, t.LocValue())
+	}
 	t = scalarOf(t)
 	edges, size := edgeBits(t), t.Size()
 	srcs := make([][]byte, n)
@@ -200,6 +231,22 @@ func randomSources(rng *rand.Rand, n, bytes int, t elem.Type) [][]byte {
 			}
 		}
 		srcs[i] = src
+	}
+	return srcs
+}
+
+// randomLocs draws from so few values and indices that they often tie, and leaves
+// rubbish in the padding.
+func randomLocs(rng *rand.Rand, n, bytes int, t elem.Type) [][]byte {
+	values, indices := edgeBits(t), []int64{math.MinInt64, -1, 0, 1 << 32}
+	srcs := make([][]byte, n)
+	for i := range srcs {
+		srcs[i] = make([]byte, bytes)
+		for at := 0; at < bytes; at += 16 {
+			putBits(srcs[i][at:], 8, rng.Uint64())
+			putBits(srcs[i][at:], t.Size(), values[rng.IntN(len(values))])
+			putBits(srcs[i][at+8:], 8, uint64(indices[rng.IntN(len(indices))]))
+		}
 	}
 	return srcs
 }

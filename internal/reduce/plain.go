@@ -13,8 +13,14 @@ const (
 // foldPlain folds two or more sources into dst[from:] in plain Go.
 func foldPlain(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
 	switch {
-	case t == elem.TypeFloat16 || t == elem.TypeBFloat16:
+	case t.IsHalf():
 		foldHalves(dst, srcs, from, t, op)
+	case t.IsLoc():
+		foldLocs(dst, srcs, from, t, op)
+	case op == elem.Avg && t.Component() == elem.TypeFloat32:
+		average[float32](dst, srcs, from)
+	case op == elem.Avg:
+		average[float64](dst, srcs, from)
 	case len(srcs) == 2:
 		combine(dst[from:], srcs[0][from:], srcs[1][from:], t, op)
 	default:
@@ -36,6 +42,27 @@ func foldBlocks(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
 	}
 }
 
+// average sets dst[from:] to the mean of two or more sources.
+func average[T float32 | float64](dst []byte, srcs [][]byte, from int) {
+	var block [blockBytes / 8]T
+	means := elem.View[T](dst)
+	for lo := len(elem.View[T](dst[:from])); lo < len(means); lo += len(block) {
+		acc := block[:min(len(block), len(means)-lo)]
+		sum := elem.View[T](srcs[0])[lo:]
+		for _, src := range srcs[1:] {
+			combineFloats(acc, sum, elem.View[T](src)[lo:], elem.Sum)
+			sum = acc
+		}
+		divide(means[lo:], acc, len(srcs))
+	}
+}
+
+func divide[T float32 | float64](dst, sums []T, n int) {
+	for i, sum := range sums {
+		dst[i] = sum / T(n)
+	}
+}
+
 // foldHalves folds 16-bit floats into dst[from:] in float32, and rounds once.
 func foldHalves(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
 	var accBlock, inBlock [halfBlockLen]float32
@@ -46,6 +73,9 @@ func foldHalves(dst []byte, srcs [][]byte, from int, t elem.Type, op elem.Op) {
 		for _, src := range srcs[1:] {
 			widen(in, src[lo:], t)
 			combineFloats(acc, acc, in, op)
+		}
+		if op == elem.Avg {
+			divide(acc, acc, len(srcs))
 		}
 		narrow(dst[lo:], acc, t)
 	}

@@ -65,7 +65,7 @@ func foldShortFloats[T float32 | float64](dst []T, srcs [][]byte, op elem.Op) {
 		acc := elem.View[T](srcs[0])[i]
 		for _, src := range srcs[1:] {
 			switch in := elem.View[T](src)[i]; op {
-			case elem.Sum:
+			case elem.Sum, elem.Avg:
 				acc += in
 			case elem.Prod:
 				acc *= in
@@ -74,6 +74,9 @@ func foldShortFloats[T float32 | float64](dst []T, srcs [][]byte, op elem.Op) {
 			case elem.Max:
 				acc = max(acc, in)
 			}
+		}
+		if op == elem.Avg {
+			acc /= T(len(srcs))
 		}
 		dst[i] = acc
 	}

@@ -18,7 +18,7 @@ func TestEveryReductionIsVectorised(t *testing.T) {
 	buf := make([]byte, 3*avx2Bytes)
 	for _, s := range supported()[1:] {
 		for _, r := range reductions() {
-			if done := s.foldVectors(buf, [][]byte{buf, buf}, r.t, r.op); done != len(buf) {
+			if done := s.foldVectors(buf, [][]byte{buf, buf}, r.t, r.op); done != len(buf) && !r.t.IsLoc() {
 				t.Errorf("%v %v: kernels folded %d bytes of %d", s, r, done, len(buf))
 			}
 		}

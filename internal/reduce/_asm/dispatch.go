@@ -17,7 +17,7 @@ package reduce
 import "github.com/gorun-hpc/gorun/internal/elem"
 
 // opStride exceeds every op, so that a type and an op make one dense case.
-const opStride = int(elem.Xor) + 1
+const opStride = int(elem.MaxLoc) + 1
 `
 
 const dispatchFunc = `

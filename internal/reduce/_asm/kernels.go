@@ -27,7 +27,7 @@ func (k kernel) funcName(s isa) string {
 const bitwiseTypes = "Uint8 Uint16 Uint32 Uint64 Int8 Int16 Int32 Int64 Bool"
 
 var (
-	// avx2Kernels covers every op on every type that it fits.
+	// avx2Kernels covers every op on every type that it fits, Locs aside.
 	avx2Kernels = slices.Concat(floatKernels, complexProducts, integerKernels, emulatedOrder64, bitwiseKernels)
 	// avx512Kernels leaves the complex products to AVX2, as VADDSUBPD has no
 	// 512-bit form.
@@ -36,21 +36,25 @@ var (
 
 var floatKernels = []kernel{
 	{"Sum", "Float64 Complex128", native, single(build.VADDPD)},
+	{"Avg", "Float64 Complex128", averaged(doubles, native), single(build.VADDPD)},
 	{"Prod", "Float64", native, single(build.VMULPD)},
 	{"Min", "Float64", native, floatMin(build.VMINPD)},
 	{"Max", "Float64", flipped(signs64, native), floatMin(build.VMINPD)},
 
 	{"Sum", "Float32 Complex64", native, single(build.VADDPS)},
+	{"Avg", "Float32 Complex64", averaged(singles, native), single(build.VADDPS)},
 	{"Prod", "Float32", native, single(build.VMULPS)},
 	{"Min", "Float32", native, floatMin(build.VMINPS)},
 	{"Max", "Float32", flipped(signs32, native), floatMin(build.VMINPS)},
 
 	{"Sum", "Float16", float16AsFloat32, single(build.VADDPS)},
+	{"Avg", "Float16", averaged(singles, float16AsFloat32), single(build.VADDPS)},
 	{"Prod", "Float16", float16AsFloat32, single(build.VMULPS)},
 	{"Min", "Float16", float16AsFloat32, floatMin(build.VMINPS)},
 	{"Max", "Float16", flipped(signs32, float16AsFloat32), floatMin(build.VMINPS)},
 
 	{"Sum", "BFloat16", bfloat16AsFloat32, single(build.VADDPS)},
+	{"Avg", "BFloat16", averaged(singles, bfloat16AsFloat32), single(build.VADDPS)},
 	{"Prod", "BFloat16", bfloat16AsFloat32, single(build.VMULPS)},
 	{"Min", "BFloat16", bfloat16AsFloat32, floatMin(build.VMINPS)},
 	{"Max", "BFloat16", flipped(signs32, bfloat16AsFloat32), floatMin(build.VMINPS)},

@@ -11,6 +11,9 @@ type codec struct {
 	parts int
 	load  func(operand.Mem) []vector
 	store func([]vector, operand.Mem) // may overwrite the registers
+	// finish, if set, sees all of a turn's registers before any is stored. It may
+	// define labels that start with the given one.
+	finish func(label string, all []vector)
 }
 
 // layout emits the constants that a codec needs, and returns it.

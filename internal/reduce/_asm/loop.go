@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
@@ -80,6 +81,9 @@ func (l loop) emit(label string, n int) {
 	build.CMPQ(header, l.srcsEnd)
 	build.JB(operand.LabelRef(nextSource))
 
+	if l.codec.finish != nil {
+		l.codec.finish(label, slices.Concat(acc...))
+	}
 	for i := range acc {
 		l.codec.store(acc[i], at(l.dst, i))
 	}

@@ -20,14 +20,19 @@ type job struct {
 	Count, Head, Packs uint64
 	DstCount, SrcCount uint32
 	Dsts, Srcs         [64]uint64
+	Scans, Averages    uint32
 }
 
 // Define gives m a twin for every reduction kernel.
 func Define(m *cudasim.Machine) {
 	for _, op := range elem.Ops() {
 		for _, t := range elem.Types() {
+			name := t
+			if t.IsLoc() {
+				name = t.LocValue()
+			}
 			if op.Fits(t) {
-				m.Define(fmt.Sprintf("%v_%v", op, t), func(l *cudasim.Launch) error { return run(l, t, op) })
+				m.Define(fmt.Sprintf("%v_%v", op, name), func(l *cudasim.Launch) error { return run(l, t, op) })
 			}
 		}
 	}
@@ -42,6 +47,9 @@ func run(l *cudasim.Launch, t elem.Type, op elem.Op) error {
 	if j.Head*size+j.Packs*packBytes > j.Count*size {
 		return fmt.Errorf("%w: a head of %d and %d packs exceed %d elements", cuda.ErrIllegalAddress, j.Head, j.Packs, j.Count)
 	}
+	if t.IsLoc() && j.Packs > 0 {
+		return fmt.Errorf("the kernels for %v would skip %d packs", t, j.Packs)
+	}
 	var buffers [][]byte
 	for _, p := range slices.Concat(j.Dsts[:j.DstCount], j.Srcs[:j.SrcCount]) {
 		if j.Packs > 0 && (p+j.Head*size)%packBytes != 0 {
@@ -54,6 +62,15 @@ func run(l *cudasim.Launch, t elem.Type, op elem.Op) error {
 		buffers = append(buffers, memory)
 	}
 	dsts, srcs := buffers[:j.DstCount], buffers[j.DstCount:]
+	if j.Averages != 0 {
+		op = elem.Avg
+	}
+	if j.Scans != 0 {
+		for i, dst := range slices.Backward(dsts) {
+			reduce.Fold(dst, srcs[:i+1], t, op)
+		}
+		return nil
+	}
 	reduce.Fold(dsts[0], srcs, t, op)
 	for _, dst := range dsts[1:] {
 		copy(dst, dsts[0])

@@ -23,7 +23,9 @@ const (
 	srcCountAt = 28
 	dstsAt     = 32
 	srcsAt     = dstsAt + 8*MaxBuffers
-	jobBytes   = srcsAt + 8*MaxBuffers
+	scansAt    = srcsAt + 8*MaxBuffers
+	averagesAt = scansAt + 4
+	jobBytes   = averagesAt + 4
 )
 
 // kernel identifies an entry of reduce.ptx.
@@ -32,36 +34,29 @@ type kernel struct {
 	t  elem.Type
 }
 
-func (k kernel) String() string { return k.op.String() + "_" + k.t.String() }
+func (k kernel) String() string {
+	if k.t.IsLoc() {
+		k.t = k.t.LocValue()
+	}
+	return k.op.String() + "_" + k.t.String()
+}
 
-// kernelType returns the type whose kernel for op gives the same bits as t's
-// would. Sharing kernels nearly halves the code that the driver must compile.
-func kernelType(t elem.Type, op elem.Op) elem.Type {
+// kernelFor returns the kernel that gives the bits of op on t. Sharing kernels nearly
+// halves the code that the driver must compile.
+func kernelFor(t elem.Type, op elem.Op) kernel {
 	switch {
 	case op == elem.And || op == elem.Or || op == elem.Xor:
-		return elem.TypeUint8
-	case op == elem.Sum && t.IsComplex():
-		return component(t)
+		return kernel{op, elem.TypeUint8}
 	case (op == elem.Sum || op == elem.Prod) && t.IsInteger():
-		return unsignedOfSize[t.Size()]
+		return kernel{op, unsignedOfSize[t.Size()]}
+	case op == elem.Sum || op == elem.Avg:
+		return kernel{elem.Sum, t.Component()}
 	default:
-		return t
+		return kernel{op, t}
 	}
 }
 
 var unsignedOfSize = [...]elem.Type{1: elem.TypeUint8, 2: elem.TypeUint16, 4: elem.TypeUint32, 8: elem.TypeUint64}
-
-// component returns the type of a complex type's parts, and any other type itself.
-func component(t elem.Type) elem.Type {
-	switch t {
-	case elem.TypeComplex64:
-		return elem.TypeFloat32
-	case elem.TypeComplex128:
-		return elem.TypeFloat64
-	default:
-		return t
-	}
-}
 
 // job is one launch. It counts elements of its kernel's type: a head, then
 // whole packs that are aligned in every buffer, then a tail.
@@ -69,6 +64,7 @@ type job struct {
 	kernel             kernel
 	dsts, srcs         []cuda.Ptr
 	count, head, packs int
+	scans, averages    bool
 }
 
 // newJob refuses what would crash a kernel, since that ends CUDA for the process.
@@ -81,7 +77,7 @@ func newJob(t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) (job, err
 	case count < 0:
 		return job{}, errs.Invalidf("the count is %d", count)
 	}
-	alignment, alike := cuda.Ptr(component(t).Size()), true
+	alignment, alike := cuda.Ptr(t.Align()), true
 	for _, ptrs := range [...][]cuda.Ptr{dsts, srcs} {
 		for _, p := range ptrs {
 			if p&(alignment-1) != 0 {
@@ -91,10 +87,10 @@ func newJob(t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) (job, err
 		}
 	}
 
-	k := kernel{op, kernelType(t, op)}
+	k := kernelFor(t, op)
 	size := k.t.Size()
-	j := job{kernel: k, dsts: dsts, srcs: srcs, count: count * (t.Size() / size)}
-	if toAligned := int(-srcs[0] % packBytes); alike && toAligned%size == 0 {
+	j := job{kernel: k, dsts: dsts, srcs: srcs, count: count * (t.Size() / size), averages: op == elem.Avg}
+	if toAligned := int(-srcs[0] % packBytes); alike && toAligned%size == 0 && !t.IsLoc() {
 		j.head = min(toAligned/size, j.count)
 		j.packs = (j.count - j.head) / j.lanes()
 	}
@@ -123,5 +119,11 @@ func (j job) encode(params *[jobBytes]byte) {
 	}
 	for i, p := range j.srcs {
 		order.PutUint64(params[srcsAt+8*i:], uint64(p))
+	}
+	if j.scans {
+		order.PutUint32(params[scansAt:], 1)
+	}
+	if j.averages {
+		order.PutUint32(params[averagesAt:], 1)
 	}
 }

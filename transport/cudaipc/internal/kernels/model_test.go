@@ -13,7 +13,18 @@ import (
 // with their twins.
 
 func modelFold(t elem.Type, op elem.Op, srcs [][]byte) []byte {
+	if op == elem.Avg {
+		t = t.Component()
+	}
 	switch t {
+	case elem.TypeLocInt32:
+		return foldLocs[int32](srcs, op)
+	case elem.TypeLocInt64:
+		return foldLocs[int64](srcs, op)
+	case elem.TypeLocFloat32:
+		return foldLocs[float32](srcs, op)
+	case elem.TypeLocFloat64:
+		return foldLocs[float64](srcs, op)
 	case elem.TypeInt8:
 		return foldAs(srcs, integerOp[int8](op))
 	case elem.TypeInt16:
@@ -35,9 +46,9 @@ func modelFold(t elem.Type, op elem.Op, srcs [][]byte) []byte {
 	case elem.TypeBFloat16:
 		return foldHalves(srcs, op, elem.BFloat16.Float32, elem.NewBFloat16)
 	case elem.TypeFloat32:
-		return foldAs(srcs, realOp[float32](op))
+		return foldFloats[float32](srcs, op)
 	case elem.TypeFloat64:
-		return foldAs(srcs, realOp[float64](op))
+		return foldFloats[float64](srcs, op)
 	case elem.TypeComplex64:
 		return foldAs(srcs, complexOp[complex64](op))
 	default:
@@ -45,7 +56,7 @@ func modelFold(t elem.Type, op elem.Op, srcs [][]byte) []byte {
 	}
 }
 
-func foldAs[T elem.Element](srcs [][]byte, combine func(a, b T) T) []byte {
+func foldAs[T any](srcs [][]byte, combine func(a, b T) T) []byte {
 	total := make([]T, len(elem.View[T](srcs[0])))
 	copy(elem.Bytes(total), srcs[0])
 	for _, src := range srcs[1:] {
@@ -56,12 +67,36 @@ func foldAs[T elem.Element](srcs [][]byte, combine func(a, b T) T) []byte {
 	return elem.Bytes(total)
 }
 
+func foldFloats[T float32 | float64](srcs [][]byte, op elem.Op) []byte {
+	if op != elem.Avg {
+		return foldAs(srcs, realOp[T](op))
+	}
+	return convert(foldAs(srcs, realOp[T](elem.Sum)), func(sum T) T { return sum / T(len(srcs)) })
+}
+
+// foldLocs takes them as pairs of words, so that their padding goes with them.
+func foldLocs[T int32 | int64 | float32 | float64](srcs [][]byte, op elem.Op) []byte {
+	extreme := realOp[T](map[elem.Op]elem.Op{elem.MinLoc: elem.Min, elem.MaxLoc: elem.Max}[op])
+	return foldAs(srcs, func(a, b [2]uint64) [2]uint64 {
+		value := func(l [2]uint64) T { return elem.View[T](elem.Bytes(l[:]))[0] }
+		best := extreme(value(a), value(b))
+		holds := func(v T) bool {
+			return math.IsNaN(float64(v)) || v == best && math.Signbit(float64(v)) == math.Signbit(float64(best))
+		}
+		winsTie := int64(a[1]) < int64(b[1]) || a[1] == b[1] && a[0] < b[0]
+		if holds(value(a)) && (winsTie || !holds(value(b))) {
+			return a
+		}
+		return b
+	})
+}
+
 func foldHalves[H elem.Element](srcs [][]byte, op elem.Op, widen func(H) float32, narrow func(float32) H) []byte {
 	var wide [][]byte
 	for _, src := range srcs {
 		wide = append(wide, convert(src, widen))
 	}
-	return convert(foldAs(wide, realOp[float32](op)), narrow)
+	return convert(foldFloats[float32](wide, op), narrow)
 }
 
 func convert[From, To elem.Element](b []byte, f func(From) To) []byte {
@@ -128,8 +163,16 @@ func encodeFloat(t elem.Type, v float64) []byte {
 // randomElements mixes, for floats, values whose sums round, any bit pattern,
 // subnormals, and the values that Min and Max treat specially.
 func randomElements(rng *rand.Rand, t elem.Type, count int) []byte {
+	if t.IsLoc() {
+		edges := edgeElements(t)
+		var out []byte
+		for range count {
+			out = append(out, edges[rng.IntN(len(edges))]...)
+		}
+		return out
+	}
 	special := []float64{0, math.Copysign(0, -1), 0, math.Copysign(0, -1), math.Inf(1), math.Inf(-1), math.NaN()}
-	part := component(t)
+	part := t.Component()
 	out := make([]byte, count*t.Size())
 	for at := 0; at < len(out); at += part.Size() {
 		value := binary.LittleEndian.AppendUint64(nil, rng.Uint64())
@@ -150,13 +193,47 @@ func randomElements(rng *rand.Rand, t elem.Type, count int) []byte {
 	return out
 }
 
+// edgeElements returns the awkward values of t, or of its parts if it is complex.
+func edgeElements(t elem.Type) (edges [][]byte) {
+	if t.IsLoc() {
+		for i, value := range edgeElements(t.LocValue()) {
+			for _, index := range []int64{-1, 1 << 32} {
+				loc := elem.Bytes([]int64{int64(i) << 59, index}) // with rubbish for padding
+				copy(loc, value)
+				edges = append(edges, loc)
+			}
+		}
+		return edges
+	}
+	t = t.Component()
+	sign := uint64(1) << (8*t.Size() - 1)
+	all := []uint64{0, 1, 2, sign - 1, sign, sign + 1, 2*sign - 1}
+	if t == elem.TypeBool {
+		all = all[:2]
+	} else if t.IsFloat() {
+		bitsOf := func(v float64) uint64 {
+			return binary.LittleEndian.Uint64(append(encodeFloat(t, v), make([]byte, 8)...))
+		}
+		one, infinity := bitsOf(1), bitsOf(math.Inf(1))
+		normal := sign - infinity // the least
+		all = []uint64{0, 1, 3, normal - 1, normal, bitsOf(0.5), one, one + 1, infinity - 1, infinity, infinity + 1, sign - 1}
+		for _, bits := range all {
+			all = append(all, sign|bits)
+		}
+	}
+	for _, bits := range all {
+		edges = append(edges, binary.LittleEndian.AppendUint64(nil, bits)[:t.Size()])
+	}
+	return edges
+}
+
 // firstDifference returns the byte offset of the first value that differs
 // between got and want, or -1. All NaNs count as equal.
 func firstDifference(t elem.Type, got, want []byte) int {
 	if bytes.Equal(got, want) {
 		return -1
 	}
-	part := component(t)
+	part := t.Component()
 	for at := 0; at < len(want); at += part.Size() {
 		g, w := got[at:][:part.Size()], want[at:][:part.Size()]
 		if !bytes.Equal(g, w) && (!isNaN(part, g) || !isNaN(part, w)) {

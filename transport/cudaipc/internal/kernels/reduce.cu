@@ -8,19 +8,29 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <type_traits>
+
 constexpr int max_buffers = 64;
 constexpr int pack_bytes = 16;
 
 // The elements are a head, then whole packs that are aligned in every buffer,
-// then a tail. Buffers that share no alignment have no packs.
+// then a tail. Buffers that share no alignment have no packs, and neither do Locs.
 struct Job {
   uint64_t count, head, packs;
   uint32_t dst_count, src_count;
   void *dsts[max_buffers];
   const void *srcs[max_buffers];
+  uint32_t scans;    // destination d gets the fold of sources 0 to d, and not of all
+  uint32_t averages; // a Sum of floats is divided by the number of its terms
 };
 
 template <class T> struct Complex { T re, im; };
+
+// A Loc is any elem.Loc, whose Value is the low bytes of value.
+struct Loc {
+  uint64_t value;
+  int64_t index;
+};
 
 // Accumulator<T> is the type that T is folded in.
 template <class T> struct AccumulatorOf { using type = T; };
@@ -63,6 +73,24 @@ struct Xor {
   template <class T> static __device__ T apply(T a, T b) { return a ^ b; }
 };
 
+// A key rises with a Value of type V, or falls if flip is all ones. A NaN's is the least either way.
+template <class V> __device__ int64_t key(uint64_t value, int64_t flip) {
+  const int64_t bits = value << (64 - 8 * sizeof(V));
+  if (!std::is_floating_point_v<V>) return bits ^ flip;
+  const int64_t infinity = sizeof(V) == 4 ? 0xffll << 55 : 0x7ffll << 52;
+  return (bits & INT64_MAX) > infinity ? INT64_MIN : bits ^ (bits >> 63 & INT64_MAX) ^ flip;
+}
+
+template <class V, int64_t flip> struct Pick {
+  static __device__ Loc apply(Loc a, Loc b) {
+    const int64_t x = key<V>(a.value, flip), y = key<V>(b.value, flip);
+    return (x != y ? x < y : a.index != b.index ? a.index < b.index : a.value < b.value) ? a : b;
+  }
+};
+
+template <class V> using MinLoc = Pick<V, 0>;
+template <class V> using MaxLoc = Pick<V, -1>;
+
 // Elements move one at a time, or a pack at a time.
 template <class T> struct Single {
   T lane[1];
@@ -80,21 +108,34 @@ template <class T> struct alignas(pack_bytes) Pack {
   }
 };
 
-// Reduces the unit that starts at element first. It reads every source before it
-// writes, which is what lets a destination be a source.
+// Reduces the unit that starts at element first. Before it writes a result it has read
+// the sources that go into it and the next, which is what lets a destination be one of them.
 template <class Op, class T, class Unit> __device__ __forceinline__ void fold(const Job &job, uint64_t first) {
+  using Total = Accumulator<T>;
   constexpr int lanes = sizeof(Unit) / sizeof(T);
-  Unit unit = Unit::load(static_cast<const T *>(job.srcs[0]) + first);
-  Accumulator<T> total[lanes];
-  for (int i = 0; i < lanes; i++) total[i] = unit.lane[i];
+  Unit next = Unit::load(static_cast<const T *>(job.srcs[0]) + first);
+  Total total[lanes];
+  for (int i = 0; i < lanes; i++) total[i] = next.lane[i];
 #pragma unroll 1
-  for (uint32_t s = 1; s < job.src_count; s++) {
-    unit = Unit::load(static_cast<const T *>(job.srcs[s]) + first);
-    for (int i = 0; i < lanes; i++) total[i] = Op::apply(total[i], Accumulator<T>(unit.lane[i]));
+  for (uint32_t terms = 1, d = 0;; terms++) {
+    const bool whole = terms == job.src_count;
+    if (!whole) next = Unit::load(static_cast<const T *>(job.srcs[terms]) + first);
+    if (whole || job.scans) {
+      Unit result;
+      for (int i = 0; i < lanes; i++) result.lane[i] = total[i];
+      if constexpr (std::is_same_v<Op, Sum> && std::is_floating_point_v<Total>) {
+        if (job.averages) {
+          for (int i = 0; i < lanes; i++) result.lane[i] = total[i] / Total(terms);
+        }
+      }
+#pragma unroll 1
+      do {
+        result.store(static_cast<T *>(job.dsts[d++]) + first);
+      } while (whole && d < job.dst_count);
+      if (whole) return;
+    }
+    for (int i = 0; i < lanes; i++) total[i] = Op::apply(total[i], Total(next.lane[i]));
   }
-  for (int i = 0; i < lanes; i++) unit.lane[i] = total[i];
-#pragma unroll 1
-  for (uint32_t d = 0; d < job.dst_count; d++) unit.store(static_cast<T *>(job.dsts[d]) + first);
 }
 
 template <class Op, class T> __device__ __forceinline__ void reduce(const Job &job) {
@@ -102,9 +143,11 @@ template <class Op, class T> __device__ __forceinline__ void reduce(const Job &j
   const uint64_t thread = uint64_t(blockIdx.x) * blockDim.x + threadIdx.x;
   const uint64_t threads = uint64_t(gridDim.x) * blockDim.x;
   const uint64_t packed = job.packs * lanes;
+  if constexpr (!std::is_same_v<T, Loc>) {
 #pragma unroll 1
-  for (uint64_t i = thread; i < job.packs; i += threads) {
-    fold<Op, T, Pack<T>>(job, job.head + i * lanes);
+    for (uint64_t i = thread; i < job.packs; i += threads) {
+      fold<Op, T, Pack<T>>(job, job.head + i * lanes);
+    }
   }
 #pragma unroll 1
   for (uint64_t i = thread; i < job.count - packed; i += threads) {
@@ -113,7 +156,7 @@ template <class Op, class T> __device__ __forceinline__ void reduce(const Job &j
 }
 
 // A kernel is named after its elem.Op and elem.Type. Pairs that are left out
-// share another pair's kernel: see kernelType in job.go.
+// share another pair's kernel: see kernelFor in job.go.
 #define KERNEL(Op, name, T) \
   extern "C" __global__ void Op##_##name(const __grid_constant__ Job job) { reduce<Op, T>(job); }
 
@@ -135,6 +178,16 @@ template <class Op, class T> __device__ __forceinline__ void reduce(const Job &j
   KERNEL(Op, float32, float)          \
   KERNEL(Op, float64, double)
 
+// These are named after the type of the Value.
+#define LOC_KERNEL(Op, name, V) \
+  extern "C" __global__ void Op##_##name(const __grid_constant__ Job job) { reduce<Op<V>, Loc>(job); }
+
+#define LOCS(Op)                 \
+  LOC_KERNEL(Op, int32, int32_t) \
+  LOC_KERNEL(Op, int64, int64_t) \
+  LOC_KERNEL(Op, float32, float) \
+  LOC_KERNEL(Op, float64, double)
+
 UNSIGNED(Sum) FLOATS(Sum)
 UNSIGNED(Prod) FLOATS(Prod)
 KERNEL(Prod, complex64, Complex<float>)
@@ -144,3 +197,4 @@ SIGNED(Max) UNSIGNED(Max) FLOATS(Max)
 KERNEL(And, uint8, uint8_t)
 KERNEL(Or, uint8, uint8_t)
 KERNEL(Xor, uint8, uint8_t)
+LOCS(MinLoc) LOCS(MaxLoc)

@@ -10,11 +10,12 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // A driver reads PTX from its own CUDA release or an older one, so generate with
 // the oldest that gorun supports: 12.2.
-//go:generate nvcc --ptx --gpu-architecture=compute_75 --std=c++17 --fmad=false --ftz=false --output-file reduce.ptx reduce.cu
+//go:generate nvcc --ptx --gpu-architecture=compute_75 --std=c++17 --fmad=false --ftz=false --prec-div=true --output-file reduce.ptx reduce.cu
 
 //go:embed reduce.ptx
 var reducePTX string
@@ -52,8 +53,29 @@ func Load(d *cuda.Device) (*Set, error) {
 // Only the first use of a kernel allocates.
 func (s *Set) Reduce(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) error {
 	j, err := newJob(t, op, dsts, srcs, count)
-	if err != nil || count == 0 {
+	if err != nil {
 		return err
+	}
+	return s.launch(stream, j)
+}
+
+// Scan is like Reduce, but stores in each dsts[i] the fold of srcs[:i+1]. There are as
+// many of one as of the other, and dsts[i] may equal only srcs[i] or srcs[i+1].
+func (s *Set) Scan(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) error {
+	if len(dsts) != len(srcs) {
+		return errs.Invalidf("%d sources and %d destinations: a scan takes one for each", len(srcs), len(dsts))
+	}
+	j, err := newJob(t, op, dsts, srcs, count)
+	if err != nil {
+		return err
+	}
+	j.scans = true
+	return s.launch(stream, j)
+}
+
+func (s *Set) launch(stream cuda.Stream, j job) error {
+	if j.count == 0 {
+		return nil
 	}
 	f, err := s.function(j.kernel)
 	if err != nil {
@@ -70,13 +92,13 @@ func (s *Set) Reduce(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []c
 func (s *Set) Prepared(t elem.Type, op elem.Op) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.functions[kernel{op, kernelType(t, op)}] != 0
+	return s.functions[kernelFor(t, op)] != 0
 }
 
 // Prepare loads that kernel. The driver may wait for all others on the device to
 // do so, and meanwhile those already prepared can be used.
 func (s *Set) Prepare(t elem.Type, op elem.Op) error {
-	_, err := s.function(kernel{op, kernelType(t, op)})
+	_, err := s.function(kernelFor(t, op))
 	return err
 }
 

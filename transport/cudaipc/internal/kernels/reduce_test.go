@@ -54,13 +54,15 @@ func eachPair(f func(elem.Type, elem.Op)) {
 	}
 }
 
-// trial is one Reduce, among buffers that are named by their index in shifts.
+// trial is one Reduce or Scan, among buffers that are named by their index in shifts.
 type trial struct {
 	t          elem.Type
 	op         elem.Op
 	count      int
 	shifts     []int // of each buffer from a pack boundary, in bytes
 	dsts, srcs []int
+	scans      bool
+	contents   [][]byte // of the first buffers; the others are random
 }
 
 // check lays the buffers out in one allocation, with guard bytes around each,
@@ -73,7 +75,11 @@ func (c trial) check(t *testing.T, s *Set, rng *rand.Rand) {
 	start := func(buffer int) int { return guard + buffer*stride + c.shifts[buffer] }
 	want := bytes.Repeat([]byte{0x3b}, guard+len(c.shifts)*stride)
 	for buffer := range c.shifts {
-		copy(want[start(buffer):], randomElements(rng, c.t, c.count))
+		if buffer < len(c.contents) {
+			copy(want[start(buffer):], c.contents[buffer])
+		} else {
+			copy(want[start(buffer):], randomElements(rng, c.t, c.count))
+		}
 	}
 	base := alloc(t, s, len(want))
 	must(t, s.driver.Upload(s.context, base, want))
@@ -82,19 +88,23 @@ func (c trial) check(t *testing.T, s *Set, rng *rand.Rand) {
 	var inputs [][]byte
 	for _, buffer := range c.srcs {
 		srcs = append(srcs, base+cuda.Ptr(start(buffer)))
-		inputs = append(inputs, want[start(buffer):][:size])
+		inputs = append(inputs, slices.Clone(want[start(buffer):][:size]))
 	}
-	result := modelFold(c.t, c.op, inputs)
-	for _, buffer := range c.dsts {
+	result, launch := modelFold(c.t, c.op, inputs), s.Reduce
+	for i, buffer := range c.dsts {
+		if c.scans {
+			result, launch = modelFold(c.t, c.op, inputs[:i+1]), s.Scan
+		}
 		dsts = append(dsts, base+cuda.Ptr(start(buffer)))
 		copy(want[start(buffer):], result)
 	}
 
-	must(t, s.Reduce(0, c.t, c.op, dsts, srcs, c.count))
+	must(t, launch(0, c.t, c.op, dsts, srcs, c.count))
 	got := make([]byte, len(want))
 	must(t, s.driver.Download(s.context, got, base))
 	if at := firstDifference(c.t, got, want); at >= 0 {
-		n := component(c.t).Size()
+		n := c.t.Component().Size()
+		c.contents = nil
 		t.Fatalf("%+v: at byte %d got %x, want %x", c, at, got[at:][:n], want[at:][:n])
 	}
 }
@@ -105,7 +115,7 @@ func TestReduceMatchesModel(t *testing.T) {
 		eachPair(func(typ elem.Type, op elem.Op) {
 			t.Run(fmt.Sprint(op, "/", typ), func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(uint64(typ), uint64(op)))
-				unit := component(typ).Size()
+				unit := typ.Align()
 				shift := func() int { return rng.IntN(packBytes/unit) * unit }
 				last := packBytes - unit
 				for _, count := range []int{0, 1, 2, 17, blockThreads*packBytes/typ.Size() + 19} {
@@ -115,6 +125,8 @@ func TestReduceMatchesModel(t *testing.T) {
 						{shifts: []int{last, last}, dsts: []int{1}, srcs: []int{0}},
 						{shifts: []int{0, 0, unit}, dsts: []int{2, 1}, srcs: []int{0, 1}},
 						{shifts: []int{shift(), shift(), shift(), shift()}, dsts: []int{2}, srcs: []int{3, 1, 2, 0}},
+						{shifts: []int{unit, unit, unit}, dsts: []int{0, 1, 2}, srcs: []int{0, 1, 2}, scans: true},
+						{shifts: []int{0, 0, 0, shift()}, dsts: []int{1, 2, 3}, srcs: []int{0, 1, 2}, scans: true},
 					} {
 						c.t, c.op, c.count = typ, op, count
 						c.check(t, s, rng)
@@ -125,12 +137,46 @@ func TestReduceMatchesModel(t *testing.T) {
 	}, simkernels.Define)
 }
 
+// The edge cases are zeros, subnormals, infinities, NaNs, and what overflows or
+// underflows. A Scan of three gives the fold of every pair too.
+func TestEveryPairAndTripleOfEdgeCases(t *testing.T) {
+	cudatest.Each(t, func(t *testing.T, d cuda.Driver) {
+		s := load(t, d)
+		eachPair(func(typ elem.Type, op elem.Op) {
+			t.Run(fmt.Sprint(op, "/", typ), func(t *testing.T) {
+				rng := rand.New(rand.NewPCG(uint64(typ), uint64(op)))
+				edges, contents := edgeElements(typ), make([][]byte, 3)
+				columns := len(edges) * len(edges) * len(edges)
+				if typ.IsLoc() {
+					columns /= len(edges) // they round nothing, so pairs will do
+				}
+				// Shuffled, so that complex numbers pair unlike parts.
+				for _, digits := range rng.Perm(columns) {
+					for i := range contents {
+						contents[i] = append(contents[i], edges[digits%len(edges)]...)
+						digits /= len(edges)
+					}
+				}
+				for _, shift := range []int{0, typ.Align() % packBytes} { // in packs, and singly
+					trial{
+						t: typ, op: op, count: typ.Count(len(contents[0])), contents: contents,
+						shifts: []int{0, shift, 0}, dsts: []int{0, 1, 2}, srcs: []int{0, 1, 2}, scans: true,
+					}.check(t, s, rng)
+				}
+			})
+		})
+	}, simkernels.Define)
+}
+
 func TestReduceMostBuffers(t *testing.T) {
 	cudatest.Each(t, func(t *testing.T, d cuda.Driver) {
 		rng := rand.New(rand.NewPCG(1, 2))
 		order := rng.Perm(2 * MaxBuffers)
-		c := trial{elem.TypeInt32, elem.Sum, 301, make([]int, len(order)), order[:MaxBuffers], order[MaxBuffers:]}
-		c.check(t, load(t, d), rng)
+		s := load(t, d)
+		c := trial{t: elem.TypeInt32, op: elem.Sum, count: 301, shifts: make([]int, len(order)), dsts: order[:MaxBuffers], srcs: order[MaxBuffers:]}
+		c.check(t, s, rng)
+		c.scans = true
+		c.check(t, s, rng)
 	}, simkernels.Define)
 }
 
@@ -200,6 +246,8 @@ func TestReduceRefusesBadInput(t *testing.T) {
 			"Xor is not defined on float32": s.Reduce(0, elem.TypeFloat32, elem.Xor, one, one, 1),
 			"0 sources":                     s.Reduce(0, elem.TypeInt8, elem.Sum, one, nil, 1),
 			"65 destinations":               s.Reduce(0, elem.TypeInt8, elem.Sum, tooMany, one, 1),
+			"takes one for each":            s.Scan(0, elem.TypeInt8, elem.Sum, one, tooMany[:2], 1),
+			"not aligned for Loc[int32]":    s.Reduce(0, elem.TypeLocInt32, elem.MinLoc, one, []cuda.Ptr{p + 4}, 1),
 			"count is -1":                   s.Reduce(0, elem.TypeInt8, elem.Sum, one, one, -1),
 			"not aligned for complex128":    s.Reduce(0, elem.TypeComplex128, elem.Sum, one, []cuda.Ptr{p + 4}, 1),
 		} {
@@ -252,7 +300,7 @@ func TestPTX(t *testing.T) {
 	entries := ptx.Entries(reducePTX)
 	unused := maps.Clone(entries)
 	eachPair(func(typ elem.Type, op elem.Op) {
-		name := kernel{op, kernelType(typ, op)}.String()
+		name := kernelFor(typ, op).String()
 		if size := entries[name].Size(); size != jobBytes {
 			t.Errorf("%s takes %d bytes, want %d", name, size, jobBytes)
 		}
@@ -265,7 +313,7 @@ func TestPTX(t *testing.T) {
 		t.Error("the PTX is not from CUDA 12.2 for compute_75")
 	}
 	// The driver may fuse arithmetic that names no rounding mode.
-	for _, banned := range []string{"fma.", ".ftz", "mul.f32", "mul.f64", ".local", ".file"} {
+	for _, banned := range []string{"fma.", ".ftz", "mul.f32", "mul.f64", "div.approx", "div.full", "rcp.", ".local", ".file"} {
 		if strings.Contains(reducePTX, banned) {
 			t.Errorf("the PTX contains %q", banned)
 		}

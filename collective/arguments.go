@@ -41,7 +41,8 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 	}
 	shape = transport.Shape{
 		Kind: a.kind, Type: block.data.Type, Op: a.op, Device: block.data.OnDevice(),
-		Root: int32(a.root), Count: block.data.Type.Count(block.data.Len()),
+		Strided: a.send.data.Strided() || a.recv.data.Strided(),
+		Root:    int32(a.root), Count: block.data.Type.Count(block.data.Len()),
 	}
 	if a.kind.Reduces() && a.op == elem.NoOp {
 		return shape, errs.Invalidf("the zero Op is no reduction")

@@ -71,7 +71,7 @@ func invalidBuffer(format string, args ...any) Buffer {
 	return Buffer{err: errs.Invalidf("buffer made by "+format, args...)}
 }
 
-// Len returns the number of elements in b.
+// Len returns the number of elements in b. Gaps do not count, here or in Sub.
 func (b Buffer) Len() int { return b.data.Type.Count(b.data.Len()) }
 
 // Sub returns elements [lo, hi) of b.

@@ -65,8 +65,8 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 	if c.offload, ok = t.(transport.Offload); ok {
 		e.offloads = append(e.offloads, c)
 	}
-	if c.stager, ok = t.(transport.Stager); ok && e.stager == nil {
-		e.stager = c
+	if c.stager, ok = t.(transport.Stager); ok {
+		e.stagers = append(e.stagers, c)
 	}
 	c.listener, _ = t.(transport.Listener)
 	c.keeper, _ = t.(transport.Keeper)
@@ -82,6 +82,9 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 	}
 	return nil
 }
+
+// takes reports whether c may be given b.
+func (c *carrier) takes(b transport.Buffer) bool { return c.packs || !b.Strided() }
 
 // closeCarriers closes either the links or the rest. It runs without the lock.
 func (e *Engine) closeCarriers(links bool) (err error) {

@@ -11,12 +11,20 @@ import (
 // matched returns the part of the request's buffer that the message fills.
 func (t *transfer) matched() transport.Buffer { return t.request.buffer.Sub(0, t.size) }
 
+// describe is Mover.Describe for any buffer.
+func (c *carrier) describe(d transport.Descriptor, peer int, b transport.Buffer) (transport.Descriptor, bool) {
+	if !c.takes(b) {
+		return d, false
+	}
+	return c.mover.Describe(d, peer, b)
+}
+
 // choose is where the receiver picks between pull, push and stream.
 func (t *transfer) choose() (transport.State, error) {
 	if !t.senderReady {
 		return transport.Waiting, nil // and holds no staging memory meanwhile
 	}
-	if t.via == noCarrier {
+	if t.via == noCarrier || !t.engine.carriers[t.via].takes(t.matched()) {
 		return t.openStream()
 	}
 	mover := t.engine.carriers[t.via].mover

@@ -33,7 +33,7 @@ type Engine struct {
 	links    []*link
 	movers   []*carrier
 	offloads []*carrier
-	stager   *carrier
+	stagers  []*carrier
 
 	// lifetime is held by Close, and shared by the groups that are closing. It is
 	// taken before mu.

@@ -118,9 +118,9 @@ func unusable(b *Buffer, why error) error {
 	if errors.Is(why, errs.ErrInvalid) {
 		return why
 	}
-	return errs.Invalidf("device buffer of %d bytes at %#x: %w", b.Len(), uintptr(b.Device()), why)
+	return errs.Invalidf("device buffer of %d bytes at %#x: %w", b.Span().Len(), uintptr(b.Device()), why)
 }
 
 func locate(driver cuda.Driver, b *Buffer) (cuda.Allocation, error) {
-	return cuda.Locate(driver, cuda.Ptr(b.Device()), b.Len())
+	return cuda.Locate(driver, cuda.Ptr(b.Device()), b.Span().Len())
 }

@@ -10,6 +10,7 @@ import (
 type peer struct {
 	link       *link
 	outbox     queue[outgoing]
+	packing    packing
 	left, died bool
 }
 

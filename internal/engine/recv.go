@@ -115,7 +115,11 @@ func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 	case r.buffer.OnDevice() && m.size > 0:
 		g.stageEager(r, m.source, payload)
 	default:
-		copy(r.buffer.Host(), payload)
+		if r.buffer.Strided() {
+			unpack(r.buffer.Buffer, payload)
+		} else {
+			copy(r.buffer.Host(), payload)
+		}
 		g.engine.peers[g.members[m.source].peer].link.carrier.traffic.Received += int64(m.size)
 		r.finish(nil)
 	}

@@ -56,8 +56,14 @@ func eagerFrame(to *member, b *Buffer, tag int) frame {
 func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 	to := &g.members[dest]
 	p := &g.engine.peers[to.peer]
-	if g.err != nil || to.gone || !p.takesEagerly(b) || !p.outbox.empty() ||
-		!p.link.Send(to.peer, transport.Header(eagerFrame(to, b, tag)), b.Host()) {
+	if g.err != nil || to.gone || !p.takesEagerly(b) || !p.outbox.empty() {
+		return false
+	}
+	payload := b.Host()
+	if b.Strided() {
+		payload = p.packing.pack(b.Buffer)
+	}
+	if !p.link.Send(to.peer, transport.Header(eagerFrame(to, b, tag)), payload) {
 		return false
 	}
 	p.link.carrier.traffic.Sent += int64(b.Len())
@@ -74,7 +80,7 @@ func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
 	case to.gone:
 		r.finish(g.lost(dest))
 	case e.peers[to.peer].takesEagerly(b):
-		e.enqueue(to.peer, eagerFrame(to, b, tag), b.Host(), r)
+		e.enqueue(to.peer, eagerFrame(to, b, tag), b.lastingPayload(), r)
 	default:
 		g.offer(r)
 	}

@@ -21,19 +21,30 @@ func (g *Group) stageEager(r *Request, source int, payload []byte) {
 	t.enter(opening)
 }
 
+// stagerOf returns the first Stager that may be given b, or nil.
+func (e *Engine) stagerOf(b transport.Buffer) *carrier {
+	for _, c := range e.stagers {
+		if c.takes(b) {
+			return c
+		}
+	}
+	return nil
+}
+
 // openStream gets staging memory if this end needs it. The receiver has its
 // memory before it accepts, so data never waits in a link for another transfer.
 func (t *transfer) openStream() (transport.State, error) {
 	t.phase, t.via = opening, noCarrier
 	if b := t.matched(); b.OnDevice() {
-		if t.engine.stager == nil {
+		c := t.engine.stagerOf(b)
+		if c == nil {
 			return transport.Moved, errNoStager
 		}
 		var err error
 		if t.id.sending {
-			t.source, err = t.engine.stager.stager.Source(b)
+			t.source, err = c.stager.Source(b)
 		} else {
-			t.sink, err = t.engine.stager.stager.Sink(b)
+			t.sink, err = c.stager.Sink(b)
 		}
 		if t.source == nil && t.sink == nil {
 			return transport.Waiting, err
@@ -65,10 +76,14 @@ func (t *transfer) pollStream() (transport.State, error) {
 
 func (t *transfer) sendData() (transport.State, error) {
 	e := t.engine
-	limit := e.peers[t.id.peer].link.limits.Payload
+	p := &e.peers[t.id.peer]
+	limit := p.link.limits.Payload
+	if t.source == nil && t.matched().Strided() && p.packing.heldAgainst(t) {
+		return transport.Waiting, nil // as its holder does, for room in the link
+	}
 	state := transport.Waiting
 	for range framesPerPoll {
-		next, err := t.unsent()
+		next, err := t.unsent(p, limit)
 		if len(next) == 0 {
 			return max(state, transport.Busy), err
 		}
@@ -77,6 +92,7 @@ func (t *transfer) sendData() (transport.State, error) {
 			break
 		}
 		state = transport.Moved
+		p.packing.release(t)
 		if t.source != nil {
 			t.source.Discard(len(next))
 		}
@@ -89,17 +105,22 @@ func (t *transfer) sendData() (transport.State, error) {
 }
 
 // unsent returns the next bytes of the message that are in host memory.
-func (t *transfer) unsent() ([]byte, error) {
+func (t *transfer) unsent(p *peer, limit int) ([]byte, error) {
 	if t.source != nil {
 		return t.source.Peek()
 	}
-	return t.matched().Host()[t.streamed:], nil
+	next := t.request.buffer.Sub(t.streamed, min(t.streamed+limit, t.size))
+	if next.Strided() {
+		return p.packing.hold(t, next), nil
+	}
+	return next.Host(), nil
 }
 
 // hearData stores the next bytes, or reports false if the GPU is behind.
 func (t *transfer) hearData(p []byte) bool {
 	if t.sink == nil {
-		if t.streamed += copy(t.matched().Host()[t.streamed:], p); t.streamed == t.size {
+		unpack(t.request.buffer.Sub(t.streamed, t.size), p)
+		if t.streamed += len(p); t.streamed == t.size {
 			t.endStream()
 		}
 		return true
@@ -117,13 +138,14 @@ func (t *transfer) hearData(p []byte) bool {
 
 func (t *transfer) endStream() {
 	t.count(t.engine.peers[t.id.peer].link.carrier)
-	if t.request.buffer.OnDevice() {
-		t.count(t.engine.stager)
+	if b := t.matched(); b.OnDevice() {
+		t.count(t.engine.stagerOf(b))
 	}
 	t.end(nil)
 }
 
 func (t *transfer) closeStream() (err error) {
+	t.engine.peers[t.id.peer].packing.release(t)
 	if t.source != nil {
 		err = t.source.Close()
 	}

@@ -79,7 +79,7 @@ func (g *Group) offer(r *Request) {
 	e.transfers[t.id] = t
 	t.request, r.transfer = r, t
 	for _, c := range e.movers {
-		if d, ok := c.mover.Describe(t.local, t.id.peer, r.buffer.Buffer); ok {
+		if d, ok := c.describe(t.local, t.id.peer, r.buffer.Buffer); ok {
 			t.via, t.local = c.id, d
 			break
 		}

@@ -64,6 +64,8 @@ type Collective struct {
 	Memory           Memory
 	InPlace, Aligned bool
 	Nonblocking      bool
+	// Each rank may have its own.
+	SendGaps, RecvGaps Gaps
 }
 
 // Check makes the call on c, and returns an error unless the right bits, and no
@@ -95,11 +97,11 @@ func (call Collective) check(ctx context.Context, c *collective.Comm) error {
 	default:
 		copy(before, input)
 	}
-	in, err := NewRegion(c, call.Memory, call.Type, input, call.Aligned)
+	in, err := NewStridedRegion(c, call.Memory, call.Type, input, call.Aligned, call.SendGaps)
 	if err != nil {
 		return err
 	}
-	out, err := NewRegion(c, call.Memory, call.Type, before, call.Aligned)
+	out, err := NewStridedRegion(c, call.Memory, call.Type, before, call.Aligned, call.RecvGaps)
 	if err != nil {
 		return err
 	}

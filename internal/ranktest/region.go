@@ -42,6 +42,8 @@ type Region struct {
 	device      *gpu.Device
 	base        gpu.Ptr
 	freeForeign func() error
+	gaps        Gaps
+	elemSize    int // set with gaps
 }
 
 const guardByte = 0xa5
@@ -93,6 +95,7 @@ func (r *Region) guarded(content []byte) []byte {
 // Write replaces what r holds, starting at the end, which a peer that is still
 // writing reaches last.
 func (r *Region) Write(content []byte) error {
+	content = r.gaps.spread(content, r.elemSize)
 	if r.device != nil {
 		return gpu.Upload(r.device, r.base+gpu.Ptr(r.front), content)
 	}
@@ -104,9 +107,9 @@ func (r *Region) Write(content []byte) error {
 	return nil
 }
 
-// Check returns an error unless r holds want and its guards are whole.
+// Check returns an error unless r holds want and its guards and gaps are whole.
 func (r *Region) Check(want []byte) error {
-	got, want := r.host, r.guarded(want)
+	got, want := r.host, r.guarded(r.gaps.spread(want, r.elemSize))
 	if r.device != nil {
 		got = make([]byte, r.size+2*r.front)
 		if err := gpu.Download(r.device, got, r.base); err != nil {

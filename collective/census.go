@@ -12,7 +12,7 @@ import (
 // tooManyComms is how many open Comms are taken for a leak.
 const tooManyComms = 1000
 
-// A site is a line of the program that calls Dup or Split.
+// A site is a line of the program that makes a Comm.
 type site struct {
 	file string
 	line int

@@ -71,7 +71,8 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 
 // join makes a rank's Comm. It calls leave if that fails, and else after Close.
 func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) (*Comm, error) {
-	c := &Comm{endpoint: &endpoint{printsStats: s.Stats}, size: job.Size(), localRank: job.LocalRank(), localSize: job.LocalSize()}
+	c := &Comm{endpoint: &endpoint{printsStats: s.Stats}, size: job.Size()}
+	c.localRank, c.localSize = bootstrap.Local(job.Rank(), job.Size(), job.Machine)
 	c.release = func() error {
 		defer leave()
 		c.printStats()
@@ -80,7 +81,7 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 	c.gpu = &engine.GPU{
 		Load:      func() (cuda.Driver, error) { return s.Driver(job.Rank()) },
 		Ordinals:  s.GPUs,
-		LocalRank: job.LocalRank(),
+		LocalRank: c.localRank,
 	}
 	if s.GPUCollectives != Auto {
 		c.gpu.Offload = string(s.GPUCollectives)

@@ -35,7 +35,7 @@ func Run(ctx context.Context, n int, fn func(context.Context, *Comm) error, opts
 	var once sync.Once
 	var first error
 	var ranks sync.WaitGroup
-	for rank, job := range bootstrap.InProcess(n) {
+	for rank, job := range bootstrap.Pretending(n, s.Machines) {
 		report := func(err error) {
 			if err != nil {
 				once.Do(func() {

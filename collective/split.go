@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 
+	"github.com/gorun-hpc/gorun/internal/bootstrap"
 	"github.com/gorun-hpc/gorun/internal/engine"
 )
 
@@ -25,7 +26,15 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	return c.derive(group), failed("Split", err)
 }
 
-// derive returns the Comm of a new group, or nil for none. Dup and Split call it directly.
+// SplitByMachine is a Split into the ranks that share a machine. A rank's number
+// in the new Comm is its LocalRank in c.
+func (c *Comm) SplitByMachine(ctx context.Context) (*Comm, error) {
+	group, err := c.group.Split(ctx, c.group.Machine(c.Rank()), 0)
+	return c.derive(group), failed("SplitByMachine", err)
+}
+
+// derive returns the Comm of a new group, or nil for none. The method that the
+// program called must call it directly, for the census to name the program's line.
 func (c *Comm) derive(group *engine.Group) *Comm {
 	if group == nil {
 		return nil
@@ -34,9 +43,10 @@ func (c *Comm) derive(group *engine.Group) *Comm {
 	_, at.file, at.line, _ = runtime.Caller(2)
 	shared := c.endpoint
 	shared.derived.add(at, shared.engine.World().Rank())
+	localRank, localSize := bootstrap.Local(group.Rank(), group.Size(), group.Machine)
 	return &Comm{
 		endpoint: shared, group: group, size: group.Size(),
-		localRank: group.Rank(), localSize: group.Size(), // a job spans one machine
+		localRank: localRank, localSize: localSize,
 		release: func() error {
 			shared.derived.remove(at)
 			return group.Close()

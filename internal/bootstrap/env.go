@@ -12,7 +12,7 @@ import (
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
-// The variables that the launcher gives a rank.
+// The variables that the launcher gives a rank. The local ones are for wrapper scripts.
 const (
 	envRank      = "GORUN_RANK"
 	envSize      = "GORUN_SIZE"
@@ -29,11 +29,12 @@ func isSet(variable string) bool { return os.Getenv(variable) != "" }
 func launched() bool { return slices.ContainsFunc(launcherVariables, isSet) }
 
 func (p place) environ() []string {
+	localRank, localSize := Local(p.rank, p.size, p.Machine)
 	return []string{
 		envRank + "=" + strconv.Itoa(p.rank),
 		envSize + "=" + strconv.Itoa(p.size),
-		envLocalRank + "=" + strconv.Itoa(p.localRank),
-		envLocalSize + "=" + strconv.Itoa(p.localSize),
+		envLocalRank + "=" + strconv.Itoa(localRank),
+		envLocalSize + "=" + strconv.Itoa(localSize),
 	}
 }
 
@@ -48,13 +49,7 @@ func placeFromEnv() (p place, err error) {
 	if p.size, err = intFromEnv(envSize, 1, MaxRanks); err != nil {
 		return p, err
 	}
-	if p.rank, err = intFromEnv(envRank, 0, p.size-1); err != nil {
-		return p, err
-	}
-	if p.localSize, err = intFromEnv(envLocalSize, 1, p.size); err != nil {
-		return p, err
-	}
-	p.localRank, err = intFromEnv(envLocalRank, 0, p.localSize-1)
+	p.rank, err = intFromEnv(envRank, 0, p.size-1)
 	return p, err
 }
 

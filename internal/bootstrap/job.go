@@ -19,9 +19,9 @@ const MaxExchangeBytes = 64 << 10
 type Job interface {
 	Rank() int
 	Size() int
-	// LocalRank and LocalSize count only the ranks on this machine.
-	LocalRank() int
-	LocalSize() int
+	// Machine returns the number of the machine that a rank is on. It is not
+	// negative, and every rank gets the same answer.
+	Machine(rank int) int
 	// Exchange gives every rank what each rank passed, in rank order. All ranks
 	// call it the same number of times, one call at a time. If a rank leaves
 	// the job without making the call, the error names it and matches
@@ -36,16 +36,39 @@ type Job interface {
 	Launcher() int
 }
 
+// Local returns the number of a rank among those on its machine, and how many
+// they are, in a group of the given size whose ranks are on machine(rank).
+func Local(rank, size int, machine func(rank int) int) (localRank, localSize int) {
+	here := machine(rank)
+	for other := range size {
+		if other == rank {
+			localRank = localSize
+		}
+		if machine(other) == here {
+			localSize++
+		}
+	}
+	return localRank, localSize
+}
+
 // place is where a rank stands in its job.
-type place struct{ rank, size, localRank, localSize int }
+type place struct {
+	rank, size int
+	machines   []int // by rank; nil if there is only one
+}
 
 // onOneMachine returns the place of a rank in a job that spans one machine.
-func onOneMachine(rank, size int) place { return place{rank, size, rank, size} }
+func onOneMachine(rank, size int) place { return place{rank: rank, size: size} }
 
-func (p place) Rank() int      { return p.rank }
-func (p place) Size() int      { return p.size }
-func (p place) LocalRank() int { return p.localRank }
-func (p place) LocalSize() int { return p.localSize }
+func (p place) Rank() int { return p.rank }
+func (p place) Size() int { return p.size }
+
+func (p place) Machine(rank int) int {
+	if p.machines == nil {
+		return 0
+	}
+	return p.machines[rank]
+}
 
 // checkExchange returns why an Exchange must not begin, or nil.
 func checkExchange(ctx context.Context, mine []byte) error {

@@ -32,9 +32,9 @@ func wantInvalidJoin(t *testing.T, mention string) {
 func TestJoinWithoutLauncher(t *testing.T) {
 	setEnv(t, launcherVariables...)
 	job := must(Join())
-	got := [...]int{job.Rank(), job.Size(), job.LocalRank(), job.LocalSize(), job.Launcher()}
-	if got != [...]int{0, 1, 0, 1, 0} {
-		t.Errorf("rank, size, local rank, local size and launcher are %v", got)
+	got := [...]int{job.Rank(), job.Size(), job.Machine(0), job.Launcher()}
+	if got != [...]int{0, 1, 0, 0} {
+		t.Errorf("rank, size, machine and launcher are %v", got)
 	}
 	wantParts(t, job, "alone", "alone")
 
@@ -53,7 +53,7 @@ func TestJoinRefusesBadVariablesAndTouchesNothing(t *testing.T) {
 	}
 	for _, bad := range []string{
 		"GORUN_RANK=", "GORUN_RANK=x", "GORUN_RANK=-1", "GORUN_RANK=2", "GORUN_SIZE=0", "GORUN_SIZE=1025",
-		"GORUN_LOCAL_RANK=2", "GORUN_LOCAL_SIZE=3", "GORUN_SOCKET=", "GORUN_SOCKET=10", "GORUN_SOCKET=10:1x",
+		"GORUN_LOCAL_RANK=", "GORUN_SOCKET=", "GORUN_SOCKET=10", "GORUN_SOCKET=10:1x",
 		"GORUN_SOCKET=-1:1", "GORUN_SOCKET=999999:1",
 		"GORUN_SOCKET=" + socketRef{fds[1], ports[1].inode}.String(), // another socket
 		"GORUN_SOCKET=" + socketRef{fds[2], fileStat.Ino}.String(),

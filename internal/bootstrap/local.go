@@ -12,11 +12,15 @@ type LocalJob struct {
 }
 
 // InProcess returns the Jobs of n ranks that share this process, in rank order.
-func InProcess(n int) []*LocalJob {
+func InProcess(n int) []*LocalJob { return Pretending(n, nil) }
+
+// Pretending is InProcess for ranks that claim to be on the given machines, one
+// for each rank, or all on one if that is nil.
+func Pretending(n int, machines []int) []*LocalJob {
 	m := newMeeting(n)
 	jobs := make([]*LocalJob, n)
 	for rank := range jobs {
-		jobs[rank] = &LocalJob{onOneMachine(rank, n), m}
+		jobs[rank] = &LocalJob{place{rank, n, machines}, m}
 	}
 	return jobs
 }

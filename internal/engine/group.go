@@ -50,6 +50,9 @@ func (g *Group) Rank() int { return g.rank }
 // Size returns the number of ranks in g.
 func (g *Group) Size() int { return len(g.members) }
 
+// Machine returns the job's number for the machine that a rank of g is on.
+func (g *Group) Machine(rank int) int { return g.engine.job.Machine(g.members[rank].peer) }
+
 // rankOf reports false if peer is not a member.
 func (g *Group) rankOf(peer int) (rank int, ok bool) {
 	if g.ranks == nil {

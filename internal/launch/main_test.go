@@ -53,7 +53,8 @@ var roles = map[string]func() error{
 			if err != nil {
 				return err
 			}
-			fmt.Printf("%d/%d %s %d\n", job.LocalRank(), job.LocalSize(), parts, job.Launcher())
+			localRank, localSize := bootstrap.Local(job.Rank(), job.Size(), job.Machine)
+			fmt.Printf("%d/%d %s %d\n", localRank, localSize, parts, job.Launcher())
 		}
 		return nil
 	},

@@ -1,5 +1,6 @@
 // Package setup holds what collective's options act on. It is a package of its
-// own so that this module's tests can set what users cannot: the driver.
+// own so that this module's tests can set what users cannot: the driver, and
+// the machines.
 package setup
 
 import (
@@ -16,6 +17,7 @@ type Setup struct {
 	config.Settings
 	Transports []transport.Factory
 	Driver     func(rank int) (cuda.Driver, error)
+	Machines   []int // by rank, those that the ranks of Run pretend to be on; nil for one
 }
 
 // Option changes a Setup.

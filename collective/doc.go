@@ -15,8 +15,8 @@
 // the same order.
 //
 // A buffer belongs to the library from the start of an operation until the call,
-// or Wait, returns. By then no live peer or GPU can touch it, whether or not the
-// operation failed.
+// or Wait, returns, or Test or Done says that it is over. By then no live peer or
+// GPU can touch it, whether or not the operation failed.
 //
 // An operation on a device buffer starts after the work already queued on the
 // buffer's stream, and is complete on the device when it returns. [Request.WaitOn]
@@ -26,5 +26,6 @@
 //
 // When the context of a blocking call, of Wait or of Waitall ends, the operation
 // is cancelled: a message that has not been matched is withdrawn, one that has is
-// finished, and a collective revokes its Comm on every rank.
+// finished, and a collective revokes its Comm on every rank. [Request.Cancel] does
+// the same. The contexts of Waitany, WaitOn, Probe and Claim end only the wait.
 package collective

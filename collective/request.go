@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/gorun-hpc/gorun/gpu"
 	"github.com/gorun-hpc/gorun/internal/cuda"
@@ -12,7 +11,8 @@ import (
 )
 
 // Request is an operation that has been started. It advances while the program
-// computes, but its buffer is not the program's again until Wait returns.
+// computes, but its buffer is not the program's again until Wait returns, or Test
+// or Done says that it is over. It is safe for concurrent use.
 type Request engine.Request
 
 // Wait returns once the operation is over. The Status is that of a received
@@ -23,6 +23,29 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 	}
 	status, err := (*engine.Request)(r).Wait(ctx)
 	return Status(status), r.failed(err)
+}
+
+// Test reports whether the operation is over, so that Wait would return its result at
+// once. It makes progress, so a loop that does nothing else will end. A nil Request is over.
+func (r *Request) Test() bool { return r == nil || (*engine.Request)(r).Test() }
+
+// Done returns a channel that is closed once the operation is over, so that Wait would
+// return its result at once. That of a persistent request serves for one Start.
+func (r *Request) Done() <-chan struct{} {
+	if r == nil {
+		r = nullRequest
+	}
+	return (*engine.Request)(r).Done()
+}
+
+// Cancel gives the operation up, without waiting. A message that has not been matched is
+// withdrawn and a collective revokes its Comm; Wait, which is still due, then returns
+// an error that matches context.Canceled. A matched message finishes as usual, as does
+// a small Isend, which leaves at once. On a Request that is nil or over, Cancel does nothing.
+func (r *Request) Cancel() {
+	if r != nil {
+		(*engine.Request)(r).Cancel()
+	}
 }
 
 // WaitOn makes the work that is queued on s from now on follow the operation. It
@@ -46,15 +69,28 @@ func (r *Request) failed(err error) error {
 		return err
 	case op.Collective:
 		return failed(nonblocking(op.Kind), err)
-	case op.Receives:
-		return messageFailed("Irecv from", op.Rank, op.Tag, err)
 	default:
-		return messageFailed("Isend to", op.Rank, op.Tag, err)
+		return messageFailed(callOf(op), op.Rank, op.Tag, err)
 	}
 }
 
-// refusalGrace is how long Waitall gives the requests beside one that was refused.
-const refusalGrace = 2 * time.Second
+// callOf names the call that makes the request for a message.
+func callOf(op engine.Operation) string {
+	switch {
+	case op.Persistent && op.Receives:
+		return "RecvInit from"
+	case op.Persistent && op.Synchronous:
+		return "SsendInit to"
+	case op.Persistent:
+		return "SendInit to"
+	case op.Receives:
+		return "Irecv from"
+	case op.Synchronous:
+		return "Issend to"
+	default:
+		return "Isend to"
+	}
+}
 
 var errBesideRefusal = errors.New("another request of this Waitall was refused")
 
@@ -67,7 +103,7 @@ var errBesideRefusal = errors.New("another request of this Waitall was refused")
 func Waitall(ctx context.Context, reqs ...*Request) error {
 	if slices.ContainsFunc(reqs, func(r *Request) bool { return r != nil && (*engine.Request)(r).Refused() }) {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, refusalGrace, errBesideRefusal)
+		ctx, cancel = context.WithTimeoutCause(ctx, engine.Grace, errBesideRefusal)
 		defer cancel()
 	}
 	var failures []error
@@ -77,4 +113,19 @@ func Waitall(ctx context.Context, reqs ...*Request) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// Waitany waits until one of the requests is over, sets it to nil in reqs, and returns
+// its index and what its Wait returns. Of several it picks one at random, so that none
+// starves. The index is -1 if all are nil, and with an error if ctx ends, which cancels nothing.
+//
+// The requests may belong to different Comms. To start persistent ones again, pass a copy of their slice.
+func Waitany(ctx context.Context, reqs []*Request) (int, Status, error) {
+	i, err := engine.Waitany(ctx, len(reqs), func(i int) *engine.Request { return (*engine.Request)(reqs[i]) })
+	if i < 0 {
+		return -1, Status{}, failed("Waitany", err)
+	}
+	status, err := reqs[i].Wait(ctx)
+	reqs[i] = nil
+	return i, status, err
 }

@@ -18,11 +18,15 @@ const (
 // attendance decides who makes progress: a spinning caller if there is one, and
 // else the background goroutine.
 type attendance struct {
-	spinning int              // callers that are polling
-	sleepers map[*Request]int // callers that are parked, by what they wait for
-	visited  bool             // a caller has left work behind since the last tick
-	ticking  bool             // timer is running
-	armed    bool             // the links will wake the background goroutine
+	spinning    int             // callers that are polling
+	sleepers    int             // waits that leave progress to others: parked callers, and channels from Done
+	alarms      []chan struct{} // of the parked Waitanys
+	doubted     []*Request      // see failHopeless
+	vainGlances uint
+
+	visited  bool // a caller has left work behind since the last tick
+	ticking  bool // timer is running
+	armed    bool // the links will wake the background goroutine
 	stopping bool
 
 	timer         *time.Timer
@@ -31,9 +35,12 @@ type attendance struct {
 }
 
 // wakeBackground needs no lock.
-func (a *attendance) wakeBackground() {
+func (a *attendance) wakeBackground() { ring(a.wake) }
+
+// ring wakes whoever next waits on bell, which has room for one.
+func ring(bell chan struct{}) {
 	select {
-	case a.wake <- struct{}{}:
+	case bell <- struct{}{}:
 	default:
 	}
 }
@@ -44,7 +51,7 @@ func (e *Engine) leave() {
 		return
 	}
 	e.visited = true
-	if !e.armed && len(e.sleepers) > 0 {
+	if !e.armed && e.sleepers > 0 {
 		e.wakeBackground()
 	} else if !e.ticking {
 		e.scheduleTick()
@@ -98,7 +105,7 @@ func (e *Engine) serve() {
 			e.armed = false
 		case e.spinning > 0:
 			return
-		case e.visited && len(e.sleepers) == 0:
+		case e.visited && e.sleepers == 0:
 			// The program is in and out of the library, and will probably be back first.
 			e.visited = false
 			e.scheduleTick()

@@ -21,9 +21,6 @@ func (c *carrier) describe(d transport.Descriptor, peer int, b transport.Buffer)
 
 // choose is where the receiver picks between pull, push and stream.
 func (t *transfer) choose() (transport.State, error) {
-	if !t.senderReady {
-		return transport.Waiting, nil // and holds no staging memory meanwhile
-	}
 	if t.via == noCarrier || !t.engine.carriers[t.via].takes(t.matched()) {
 		return t.openStream()
 	}

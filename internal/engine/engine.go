@@ -48,9 +48,11 @@ type Engine struct {
 	peers      []peer
 	backlog    []int                    // peers with frames in their outbox
 	transfers  map[transferID]*transfer // every rendezvous under way
-	active     []*transfer              // those with something to poll
+	crowded    bool                     // transfers has been large
+	active     queue[transfer]          // those with something to poll
 	serial     uint32                   // of the last offer
 	open       int                      // requests that are not done
+	finished   uint64                   // requests so far
 	blamed     bool
 	closing    bool
 
@@ -72,11 +74,10 @@ func New(ctx context.Context, job bootstrap.Job, gpu *GPU, factories []transport
 		peers:     make([]peer, job.Size()),
 		transfers: make(map[transferID]*transfer),
 		attendance: attendance{
-			sleepers: make(map[*Request]int),
-			wake:     make(chan struct{}, 1),
-			stop:     make(chan struct{}),
-			stopped:  make(chan struct{}),
-			timer:    time.NewTimer(tick),
+			wake:    make(chan struct{}, 1),
+			stop:    make(chan struct{}),
+			stopped: make(chan struct{}),
+			timer:   time.NewTimer(tick),
 		},
 	}
 	e.world = e.reserveGroup()
@@ -125,7 +126,7 @@ func (e *Engine) progress() transport.State {
 	if len(e.backlog) > 0 && e.flushBacklog() {
 		state = transport.Moved
 	}
-	if len(e.active) > 0 {
+	if !e.active.empty() {
 		state = max(state, e.pollTransfers())
 	}
 	for g := range e.collecting.all() {

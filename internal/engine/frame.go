@@ -13,6 +13,7 @@ const (
 
 	// From the sender of a rendezvous.
 	frameOffer      // a message waits; the payload describes it to the Mover via
+	frameEnclosed   // an offer whose payload is the whole message
 	frameReady      // the stream that fills it has finished
 	frameWithdraw   // forget the offer, unless it has been matched
 	frameData       // the next bytes
@@ -22,7 +23,7 @@ const (
 
 	// From its receiver.
 	frameAccept     // push it to where the payload describes, or with no Mover send frameData
-	frameTaken      // the receiver has copied it, or with no Mover has rejected it
+	frameTaken      // the receiver has copied it, or with no Mover needs no more of it
 	frameWithdrawn  // the offer is forgotten
 	frameRecvFailed // the payload says why
 
@@ -86,13 +87,15 @@ func (f frame) envelope(source int) envelope {
 func (l *link) Frame(from int, h transport.Header, payload []byte) bool {
 	e, f := l.carrier.engine, frame(h)
 	switch f.kind() {
-	case frameEager, frameOffer:
+	case frameEager, frameOffer, frameEnclosed:
 		g := e.groups[f.group()]
 		source, _ := g.rankOf(from)
 		switch {
 		case g.closed: // the sender of an offer gives up when it hears so
 		case f.kind() == frameEager:
 			g.arrive(f.envelope(source), payload, nil)
+		case f.kind() == frameEnclosed:
+			g.arrive(f.envelope(source), payload, g.hearOffer(source, f, nil))
 		default:
 			g.arrive(f.envelope(source), nil, g.hearOffer(source, f, payload))
 		}

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"fmt"
+	"iter"
+	"time"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
@@ -11,16 +13,18 @@ import (
 //
 // In this package a rank counts within a group, and a peer within the job.
 type Group struct {
-	engine  *Engine
-	id      groupID
-	rank    int
-	members []member    // nil until the group is formed
-	ranks   map[int]int // by peer; nil where ranks and peers are the same
-	early   []word      // what came before it was formed
-	gone    []int       // the members that have closed it or left the job
+	engine   *Engine
+	id       groupID
+	rank     int
+	members  []member    // nil until the group is formed
+	ranks    map[int]int // by peer; nil where ranks and peers are the same
+	early    []word      // what came before it was formed
+	gone     []int       // the members that have closed it or left the job
+	deserted time.Time   // when the last of the others did
 
-	posted     queue[Request]
-	unexpected queue[message]
+	posted     requestQueue // receives and claims
+	probes     requestQueue
+	unexpected messageQueue
 	open       int // requests that are not done
 
 	runs       queue[run] // collectives in the order of their calls; the first is running
@@ -77,6 +81,19 @@ func (g *Group) Usable() error {
 	return g.err
 }
 
+// waiting yields the requests that wait for a message. The loop may cancel the one it is at.
+func (g *Group) waiting() iter.Seq[*Request] {
+	return func(yield func(*Request) bool) {
+		for _, q := range [...]*requestQueue{&g.posted, &g.probes} {
+			for r := range q.list.all() {
+				if !yield(r) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // fail cancels what is pending and refuses what comes later.
 func (g *Group) fail(err error) {
 	e := g.engine
@@ -84,7 +101,7 @@ func (g *Group) fail(err error) {
 	if g.open == 0 {
 		return
 	}
-	for r := range g.posted.all() {
+	for r := range g.waiting() {
 		r.cancel(err)
 	}
 	for _, to := range e.backlog {
@@ -148,13 +165,16 @@ func (g *Group) part(rank int) {
 			t.peerGone()
 		}
 	}
-	for r := range g.posted.all() {
+	for r := range g.waiting() {
 		if r.op.Rank == rank {
 			r.cancel(g.lost(rank))
 		}
 	}
 	if e.peers[m.peer].died {
 		g.revoke(g.lost(rank))
+	}
+	if len(g.gone) == g.Size()-1 {
+		g.desert()
 	}
 	g.retireIfDeserted()
 }

@@ -72,6 +72,8 @@ func measureCrowding(ctx context.Context, job bootstrap.Job) (crowding, error) {
 	return crowding{processes: here < len(all) && len(all) > cpus.Count(), goroutines: here > runtime.GOMAXPROCS(0)}, nil
 }
 
+func yieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // cannot fail
+
 // A pacer fills the gaps between one waiter's polls.
 type pacer struct {
 	crowding crowding
@@ -92,7 +94,7 @@ func (p *pacer) pause(state transport.State, company bool) time.Duration {
 	}
 	company = company || p.crowding.goroutines
 	if p.crowding.processes {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // cannot fail
+		yieldCPU()
 	} else if p.spins++; !company && p.spins%spinsPerLook != 0 {
 		relax()
 		return 0

@@ -12,6 +12,9 @@ type peer struct {
 	outbox     queue[outgoing]
 	packing    packing
 	left, died bool
+
+	turns int             // transfers from it that have one
+	line  queue[transfer] // those that wait for one
 }
 
 // outgoing is a frame that waits for room in a link.
@@ -84,15 +87,16 @@ func (l *link) Left(from int, died bool) {
 		return // its last frames may still be in the link that serves it
 	}
 	p.left, p.died = true, died
+	// The listeners come first: a program may free a buffer as soon as its request has failed.
+	for _, c := range e.carriers {
+		if c.listener != nil {
+			c.listener.PeerLeft(from)
+		}
+	}
 	for g := range e.allGroups() {
 		if rank, ok := g.rankOf(from); ok {
 			g.part(rank)
 		}
 	}
 	p.outbox = queue[outgoing]{}
-	for _, c := range e.carriers {
-		if c.listener != nil {
-			c.listener.PeerLeft(from)
-		}
-	}
 }

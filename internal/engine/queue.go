@@ -11,6 +11,8 @@ type node[T any] struct {
 	item       *T // nil outside a queue
 }
 
+func (n *node[T]) queued() bool { return n.item != nil }
+
 func (q *queue[T]) empty() bool { return q.head == nil }
 
 func (q *queue[T]) first() *T {

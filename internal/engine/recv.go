@@ -40,76 +40,111 @@ func (g *Group) Irecv(b *Buffer, source, tag int) (*Request, error) {
 	return r, nil
 }
 
-// An envelope is what matching knows of a message.
-type envelope struct {
-	source, tag, size int
-	elem              elem.Type
-}
-
 // A message has arrived before its receive.
 type message struct {
 	node[message]
+	cards *card[message]
 	envelope
-	payload []byte    // of an eager message
-	offer   *transfer // of any other
-}
+	payload []byte    // if it came whole
+	offer   *transfer // if its sender waits
 
-func (r *Request) matches(m envelope) bool {
-	return (r.op.Rank == m.source || r.op.Rank == AnySource) && (r.op.Tag == m.tag || r.op.Tag == AnyTag && m.tag != privateTag)
+	claimed, withdrawn bool
 }
 
 func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 	r.begin(g)
 	r.buffer, r.fence, r.op.Receives, r.op.Rank, r.op.Tag = *b, ready, true, source, tag
-	if g.err != nil {
-		r.finish(g.err)
-		return
-	}
-	for m := range g.unexpected.all() {
-		if r.matches(m.envelope) {
-			r.deliver(m.envelope, m.payload, m.offer)
-			g.forget(m)
-			return
-		}
-	}
-	if source != AnySource && g.members[source].gone {
-		r.finish(g.lost(source))
-		return
-	}
-	g.posted.push(&r.node, r)
+	g.receive(r)
 }
 
-// arrive matches an eager frame or an offer with the oldest receive that fits.
+func (g *Group) receive(r *Request) {
+	if m := g.findOrPost(r); m != nil {
+		g.unexpected.remove(m)
+		r.take(m)
+	}
+}
+
+// findOrPost returns the message that r asks for, or else has r wait for it or fail.
+func (g *Group) findOrPost(r *Request) *message {
+	if g.err != nil {
+		r.finish(g.err)
+		return nil
+	}
+	if !g.unexpected.list.empty() {
+		if m := g.unexpected.find(r.pattern()); m != nil {
+			return m
+		}
+	}
+	if source := r.op.Rank; source != AnySource && g.members[source].gone {
+		r.finish(g.lost(source))
+	} else {
+		g.queueOf(r).add(r)
+	}
+	return nil
+}
+
+func (g *Group) queueOf(r *Request) *requestQueue {
+	if r.probes {
+		return &g.probes
+	}
+	return &g.posted
+}
+
+// arrive gives an eager frame or an offer to the oldest receive or claim that it fits.
+// If there is none, it keeps it and tells the probes.
 func (g *Group) arrive(arrival envelope, payload []byte, offer *transfer) {
-	for r := range g.posted.all() {
-		if r.matches(arrival) {
-			g.posted.remove(&r.node)
+	r := g.posted.find(arrival)
+	if r != nil {
+		if g.posted.remove(r); r.claim == nil {
 			r.deliver(arrival, payload, offer)
 			return
 		}
 	}
 	m := g.engine.spareMessages.get()
 	m.envelope, m.payload, m.offer = arrival, append(m.payload[:0], payload...), offer
-	g.unexpected.push(&m.node, m)
 	if offer != nil {
 		offer.unmatched = m
 	}
+	if r != nil {
+		r.report(m)
+		return
+	}
+	g.unexpected.add(m)
+	for r := g.probes.find(arrival); r != nil; r = g.probes.find(arrival) {
+		g.probes.remove(r)
+		r.report(m)
+	}
 }
 
+// take delivers a message that is in no queue any more.
+func (r *Request) take(m *message) {
+	r.deliver(m.envelope, m.payload, m.offer)
+	m.offer, m.claimed = nil, false
+	r.group.engine.spareMessages.put(m)
+}
+
+// forget drops a message whose offer has ended.
 func (g *Group) forget(m *message) {
-	g.unexpected.remove(&m.node)
-	m.offer = nil
+	if m.offer = nil; m.claimed {
+		m.withdrawn = true
+		return
+	}
+	g.unexpected.remove(m)
 	g.engine.spareMessages.put(m)
 }
 
 // deliver gives r the message that it matched.
 func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 	g := r.group
-	r.status = Status{Source: m.source, Tag: m.tag, Count: m.elem.Count(m.size), Bytes: m.size}
+	r.status = m.status()
 	err := r.buffer.holds(m)
+	if offer != nil && (err != nil || offer.enclosed) {
+		offer.dismiss()
+		offer = nil
+	}
 	switch {
 	case offer != nil:
-		offer.match(r, err)
+		offer.match(r)
 	case err != nil:
 		r.finish(err)
 	case r.buffer.OnDevice() && m.size > 0:

@@ -30,12 +30,15 @@ type Status struct{ Source, Tag, Count, Bytes int }
 
 // Request is an operation in flight.
 type Request struct {
-	node[Request] // in the posted receives
+	node[Request]                // in its group's posted receives or probes
+	cards         *card[Request] // in their index
 
-	group  *Group // nil if the request was done from the start
-	buffer Buffer
-	fence  fence
-	op     Operation
+	group    *Group // nil if the request was done from the start
+	buffer   Buffer
+	fence    fence
+	op       Operation
+	template *Buffer // of a persistent request
+	claim    *Claim  // gets the message, in place of a buffer
 
 	// Where the operation stands, when it is not a posted receive.
 	unsent   *outgoing
@@ -43,10 +46,14 @@ type Request struct {
 	run      *run
 	watch    *watch
 
-	done   bool
-	parked chan struct{} // made by the first waiter that sleeps, closed when done
-	status Status
-	err    error
+	probes   bool // it leaves the message where it is
+	done     bool
+	unseen   bool // it is persistent, and the program has not asked for the end of this round
+	selected bool // the program has its signal, which counts as a sleeper
+	sleepers int32
+	signal   chan struct{} // made on demand, closed when done
+	status   Status
+	err      error
 }
 
 // Finished returns a request that is already done.
@@ -62,8 +69,8 @@ type Operation struct {
 	Collective bool
 	Kind       transport.Kind
 
-	Receives  bool
-	Rank, Tag int
+	Receives, Synchronous, Persistent bool
+	Rank, Tag                         int
 }
 
 // Operation reports false for a request that was done from the start.
@@ -78,25 +85,47 @@ func (r *Request) Wait(ctx context.Context) (Status, error) {
 		e := r.group.engine
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.await(ctx, r)
+		if !r.done {
+			e.await(ctx, r)
+		}
+		r.unseen = false
 	}
 	return r.status, r.err
 }
 
+// Cancel does to r what the end of its Wait's context would.
+func (r *Request) Cancel() {
+	if r.group == nil {
+		return
+	}
+	e := r.group.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !r.done {
+		r.cancel(context.Canceled)
+		e.leave()
+	}
+}
+
 func (r *Request) begin(g *Group) {
 	r.group = g
-	g.open++
-	g.engine.open++
+	g.count(1)
+}
+
+// count adds n to the requests that are open.
+func (g *Group) count(n int) {
+	g.open += n
+	g.engine.open += n
 }
 
 func (r *Request) finish(err error) {
-	r.group.open--
-	r.group.engine.open--
+	r.group.count(-1)
+	r.group.engine.finished++
 	r.fence.release()
 	r.done, r.err = true, err
 	r.buffer, r.transfer, r.run, r.watch = Buffer{}, nil, nil, nil
-	if r.parked != nil {
-		close(r.parked)
+	if r.signal != nil || r.sleepers > 0 {
+		r.wakeSleepers()
 	}
 }
 
@@ -105,8 +134,8 @@ func (r *Request) finish(err error) {
 func (r *Request) cancel(cause error) {
 	g := r.group
 	switch {
-	case r.item != nil:
-		g.posted.remove(&r.node)
+	case r.queued():
+		g.queueOf(r).remove(r)
 		r.finish(cause)
 	case r.unsent != nil:
 		g.engine.peers[g.members[r.op.Rank].peer].outbox.remove(&r.unsent.node)

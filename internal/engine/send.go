@@ -44,6 +44,40 @@ func (g *Group) Isend(b *Buffer, dest, tag int) (*Request, error) {
 	return r, nil
 }
 
+// Ssend is a Send that returns only once it has been matched.
+func (g *Group) Ssend(ctx context.Context, b *Buffer, dest, tag int) error {
+	if ctx.Err() != nil {
+		return contextError(ctx)
+	}
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r := e.spareRequests.get()
+	r.op.Synchronous = true
+	g.startSend(r, b, ready, dest, tag)
+	_, err = e.settle(ctx, r)
+	return err
+}
+
+// Issend starts an Ssend. It returns an error only if b is unusable.
+func (g *Group) Issend(b *Buffer, dest, tag int) (*Request, error) {
+	e := g.engine
+	ready, err := e.gpu.admit(b)
+	if err != nil {
+		return nil, err
+	}
+	r := &Request{op: Operation{Synchronous: true}}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	g.startSend(r, b, ready, dest, tag)
+	e.leave()
+	return r, nil
+}
+
 func (p *peer) takesEagerly(b *Buffer) bool {
 	return b.Len() <= p.link.limits.Eager && !b.OnDevice()
 }
@@ -71,17 +105,23 @@ func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 }
 
 func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
-	e := g.engine
 	r.begin(g)
 	r.buffer, r.fence, r.op.Rank, r.op.Tag = *b, ready, dest, tag
+	g.send(r)
+}
+
+func (g *Group) send(r *Request) {
+	e, b, dest, tag := g.engine, &r.buffer, r.op.Rank, r.op.Tag
 	switch to := &g.members[dest]; {
 	case g.err != nil:
 		r.finish(g.err)
 	case to.gone:
 		r.finish(g.lost(dest))
-	case e.peers[to.peer].takesEagerly(b):
-		e.enqueue(to.peer, eagerFrame(to, b, tag), b.lastingPayload(), r)
-	default:
+	case !e.peers[to.peer].takesEagerly(b):
 		g.offer(r)
+	case r.op.Synchronous:
+		g.enclose(r, b.lastingPayload())
+	default:
+		e.enqueue(to.peer, eagerFrame(to, b, tag), b.lastingPayload(), r)
 	}
 }

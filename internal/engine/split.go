@@ -144,12 +144,12 @@ func (g *Group) Close() error {
 			err = errors.Join(err, g.watch(context.Background(), nil, task.Poll))
 		}
 	}
-	for m := range g.unexpected.all() {
-		if m.offer != nil {
-			m.offer.end(nil)
+	for _, t := range e.transfers {
+		if t.group == g { // an offer that was never received, though it may have been claimed
+			t.end(nil)
 		}
 	}
-	g.unexpected, g.closed = queue[message]{}, true
+	g.unexpected, g.closed = messageQueue{}, true
 	g.tellAll(newFrame(frameClosed, noCarrier, 0), nil)
 	// Its own messages to itself may still be in a link too, and must not outlive the id.
 	e.post(e.rank, newFrame(frameClosed, noCarrier, 0).about(g.id), nil, nil)

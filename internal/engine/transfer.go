@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
@@ -19,14 +18,20 @@ import (
 // A pull or a push that its Mover declines becomes a stream, and a stream is
 // staged at each end that is on a device. The receiver picks only after the
 // fences of both ends have passed.
+//
+// A small synchronous message is enclosed in its offer, and only the answer remains.
 type transfer struct {
-	engine *Engine
-	group  *Group
-	rank   int // of the other end
-	id     transferID
-	size   int
-	phase  phase
-	polled bool // it is in engine.active
+	engine   *Engine
+	group    *Group
+	rank     int // of the other end
+	id       transferID
+	size     int
+	phase    phase
+	enclosed bool
+
+	polled  node[transfer] // in engine.active
+	inLine  node[transfer] // for a turn
+	hasTurn bool
 
 	request   *Request // nil while unmatched at the receiver
 	unmatched *message
@@ -71,13 +76,39 @@ func (g *Group) newTransfer(rank int, serial uint32, sending bool, size int) *tr
 	return t
 }
 
+// crowdedTransfers is a size of Engine.transfers that is not worth keeping once it is empty.
+const crowdedTransfers = 1024
+
+func (e *Engine) register(t *transfer) {
+	e.transfers[t.id] = t
+	e.crowded = e.crowded || len(e.transfers) > crowdedTransfers
+}
+
+func (e *Engine) unregister(t *transfer) {
+	if delete(e.transfers, t.id); e.crowded && len(e.transfers) == 0 {
+		e.transfers, e.crowded = make(map[transferID]*transfer), false
+	}
+}
+
+func (g *Group) newOffer(r *Request) *transfer {
+	g.engine.serial++
+	t := g.newTransfer(r.op.Rank, g.engine.serial, true, r.buffer.Len())
+	g.engine.register(t)
+	t.request, r.transfer = r, t
+	return t
+}
+
+// enclose offers a message together with its bytes.
+func (g *Group) enclose(r *Request, payload []byte) {
+	t := g.newOffer(r)
+	t.enclosed = true
+	f := newFrame(frameEnclosed, noCarrier, t.id.serial).about(g.members[r.op.Rank].id)
+	g.engine.post(t.id.peer, f.announcing(&r.buffer, r.op.Tag), payload, r)
+}
+
 // offer starts the rendezvous of a send.
 func (g *Group) offer(r *Request) {
-	e := g.engine
-	e.serial++
-	t := g.newTransfer(r.op.Rank, e.serial, true, r.buffer.Len())
-	e.transfers[t.id] = t
-	t.request, r.transfer = r, t
+	e, t := g.engine, g.newOffer(r)
 	for _, c := range e.movers {
 		if d, ok := c.describe(t.local, t.id.peer, r.buffer.Buffer); ok {
 			t.via, t.local = c.id, d
@@ -93,21 +124,23 @@ func (g *Group) offer(r *Request) {
 
 func (g *Group) hearOffer(source int, f frame, remote []byte) *transfer {
 	t := g.newTransfer(source, f.serial(), false, f.envelope(source).size)
-	g.engine.transfers[t.id] = t
+	g.engine.register(t)
+	t.enclosed = f.kind() == frameEnclosed
 	t.via, t.senderReady, t.remote = f.via(), f.flag(), append(t.remote, remote...)
 	return t
 }
 
-// match gives an offer its receive, which rejects it if err is not nil.
-func (t *transfer) match(r *Request, err error) {
+// match gives an offer its receive.
+func (t *transfer) match(r *Request) {
 	t.request, r.transfer, t.unmatched = r, t, nil
-	if err != nil {
-		t.via = noCarrier
-		t.tell(frameTaken, nil)
-		t.end(err)
-		return
-	}
 	t.enter(choosing)
+}
+
+// dismiss ends an offer whose receive has rejected it, or has its bytes already.
+func (t *transfer) dismiss() {
+	t.via, t.unmatched = noCarrier, nil
+	t.tell(frameTaken, nil)
+	t.end(nil)
 }
 
 func (t *transfer) tell(kind frameKind, payload []byte) {
@@ -118,7 +151,9 @@ func (t *transfer) tell(kind frameKind, payload []byte) {
 func (t *transfer) hear(f frame, payload []byte) bool {
 	switch f.kind() {
 	case frameReady:
-		t.senderReady = true
+		if t.senderReady = true; t.request != nil {
+			t.enter(choosing)
+		}
 	case frameWithdraw:
 		if t.unmatched != nil {
 			t.tell(frameWithdrawn, nil)
@@ -140,6 +175,8 @@ func (t *transfer) hear(f frame, payload []byte) bool {
 	case framePushed, frameTaken:
 		if t.via = f.via(); t.via != noCarrier {
 			t.countCopy()
+		} else if t.enclosed {
+			t.count(t.engine.peers[t.id.peer].link.carrier)
 		}
 		t.end(nil)
 	case frameSendFailed, frameRecvFailed:
@@ -171,21 +208,21 @@ func (t *transfer) peerGone() {
 // enter moves to a phase that needs polling.
 func (t *transfer) enter(p phase) {
 	t.phase = p
-	if !t.polled {
-		t.polled = true
-		t.engine.active = append(t.engine.active, t)
+	if !t.polled.queued() {
+		t.engine.active.push(&t.polled, t)
 	}
 }
 
 func (e *Engine) pollTransfers() (state transport.State) {
-	e.active = slices.DeleteFunc(e.active, func(t *transfer) bool {
+	for t := range e.active.all() {
 		state = max(state, t.poll())
+		if t.phase == ended || t.phase == awaitingPeer || t.inLine.queued() {
+			e.active.remove(&t.polled)
+		}
 		if t.phase == ended {
 			e.spareTransfers.put(t)
 		}
-		t.polled = t.phase != ended && t.phase != awaitingPeer
-		return !t.polled
-	})
+	}
 	return state
 }
 
@@ -204,6 +241,9 @@ func (t *transfer) poll() transport.State {
 func (t *transfer) step() (transport.State, error) {
 	if passed, err := t.request.fence.passed(); !passed {
 		return transport.Busy, err
+	}
+	if !t.id.sending && !t.hasTurn && !t.takeTurn() {
+		return transport.Waiting, nil
 	}
 	switch t.phase {
 	case awaitingFence:
@@ -254,10 +294,11 @@ func (t *transfer) end(err error) {
 		t.request.finish(err)
 	}
 	if t.eager == nil {
-		delete(e.transfers, t.id)
+		e.unregister(t)
 	}
+	t.passTurn()
 	t.phase, t.request, t.unmatched = ended, nil, nil
-	if !t.polled {
+	if !t.polled.queued() {
 		e.spareTransfers.put(t)
 	}
 }

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -52,37 +50,82 @@ func (e *Engine) spin(ctx context.Context, r *Request) {
 
 // park sleeps until r is done or ctx ends, leaving progress to others.
 func (e *Engine) park(ctx context.Context, r *Request) {
-	if r.parked == nil {
-		r.parked = make(chan struct{})
+	subject := r
+	if r.watch != nil && r.watch.subject != nil {
+		subject = r.watch.subject
 	}
-	parked := r.parked
+	signal := r.signalled()
 	e.spinning--
-	e.sleepers[r]++
-	e.wakeBackground()
+	subject.addSleeper()
 	e.mu.Unlock()
 	select {
-	case <-parked:
+	case <-signal:
 	case <-ctx.Done():
 	}
 	e.mu.Lock()
-	if e.sleepers[r]--; e.sleepers[r] == 0 {
-		delete(e.sleepers, r)
-	}
+	subject.removeSleeper()
 	e.spinning++
 }
 
-// failHopeless fails the wildcard receives that callers sleep on when no other
-// rank is left to send. One that nobody waits for stays: its rank may yet send to itself.
-func (e *Engine) failHopeless() transport.State {
-	state := transport.Waiting
-	for r := range e.sleepers {
-		if r.watch != nil && r.watch.subject != nil {
-			r = r.watch.subject
-		}
-		if gone := len(r.group.gone); r.item != nil && r.op.Rank == AnySource && gone > 0 && gone == r.group.Size()-1 {
-			r.cancel(fmt.Errorf("%w: all other ranks have closed their communicators", errs.ErrPeerFailed))
-			state = transport.Moved
+var alreadyDone = func() chan struct{} {
+	c := make(chan struct{})
+	close(c)
+	return c
+}()
+
+// Done returns a channel that is closed once r is done. The program can see that
+// while the lock is still held, so finish must be the last step of any operation.
+func (r *Request) Done() <-chan struct{} {
+	if r.group == nil {
+		return alreadyDone
+	}
+	e := r.group.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if r.unseen = false; r.done {
+		return alreadyDone
+	}
+	if !r.selected {
+		r.selected = true
+		r.addSleeper()
+	}
+	return r.signalled()
+}
+
+func (r *Request) signalled() <-chan struct{} {
+	if r.signal == nil {
+		r.signal = make(chan struct{})
+	}
+	return r.signal
+}
+
+// addSleeper has the background goroutine attend to r without delay.
+func (r *Request) addSleeper() {
+	e := r.group.engine
+	r.sleepers++
+	e.sleepers++
+	r.doubt()
+	e.wakeBackground()
+}
+
+func (r *Request) removeSleeper() {
+	r.sleepers--
+	r.group.engine.sleepers--
+}
+
+// wakeSleepers announces that r is done.
+func (r *Request) wakeSleepers() {
+	if r.selected {
+		r.selected = false
+		r.removeSleeper()
+	}
+	if r.sleepers > 0 {
+		for _, alarm := range r.group.engine.alarms {
+			ring(alarm)
 		}
 	}
-	return state
+	if r.signal != nil {
+		close(r.signal)
+		r.signal = nil
+	}
 }

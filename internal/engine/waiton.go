@@ -23,15 +23,15 @@ func (r *Request) WaitOn(ctx context.Context, s cuda.Stream) error {
 		if r.done {
 			return transport.Done, r.err
 		}
-		if b, event := r.queued(); event != 0 {
+		if b, event := r.onGPU(); event != 0 {
 			return transport.Done, e.gpu.follow(&Buffer{Buffer: b, Stream: s}, cuda.Event(event))
 		}
 		return transport.Waiting, nil
 	})
 }
 
-// queued returns a buffer of r and the event behind the rest of r's work, if it has one yet.
-func (r *Request) queued() (b transport.Buffer, _ transport.Event) {
+// onGPU returns a buffer of r and the event behind the rest of r's work, if it has one yet.
+func (r *Request) onGPU() (b transport.Buffer, _ transport.Event) {
 	var task transport.Task
 	switch {
 	case r.transfer != nil:

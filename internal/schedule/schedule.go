@@ -60,6 +60,9 @@ type Span struct {
 	Lo, Hi int
 }
 
+// Len returns the number of bytes.
+func (s Span) Len() int { return s.Hi - s.Lo }
+
 // Message is a send or a receive. Those between two ranks match in the order in
 // which they are listed, and have the same length. Peer is never the rank itself.
 type Message struct {
@@ -68,7 +71,8 @@ type Message struct {
 }
 
 // Fold sets Dst to Srcs combined from left to right, and so copies a single source.
-// Dst is apart from each source, or the same.
+// Dst is apart from each source, or the same: in place, a span of Recv may be the
+// same memory as one of Send.
 type Fold struct {
 	Dst  Span
 	Srcs []Span
@@ -86,4 +90,16 @@ type Step struct {
 type Schedule struct {
 	Steps []Step
 	Temp  int // bytes, whose content does not outlast the segment
+
+	// The lists in Steps are slices of these, which the next Build overwrites.
+	sends, recvs []Message
+	folds        []Fold
+	srcs         []Span
 }
+
+// Segments returns how many segments p has. All ranks get the same number, except
+// that in a v form a rank may have its own.
+func (p *Problem) Segments() int { return tuned.segments(p) }
+
+// Build makes s segment k of p, which may have no steps. It reuses s's memory.
+func (s *Schedule) Build(p *Problem, k int) { tuned.build(s, p, k) }

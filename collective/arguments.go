@@ -10,17 +10,19 @@ import (
 type arguments struct {
 	kind       transport.Kind
 	send, recv Buffer
-	op         elem.Op
+	op         Op
 	root       int
 }
 
 // check drops the buffers that this rank ignores, and returns the shape of the
 // call, unless its arguments do not fit each other.
 func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
-	if a.root < 0 || a.root >= size {
-		return shape, errs.Invalidf("root %s is not in 0 to %d", spell(a.root), size-1)
+	if uint(a.root) >= uint(size) {
+		return shape, badRoot(a.root, size)
 	}
 	switch isRoot := rank == a.root; {
+	case a.kind == transport.Exscan && rank == 0:
+		a.recv = Buffer{}
 	case !a.kind.Rooted():
 	case a.kind == transport.Broadcast && isRoot, !isRoot && (a.kind == transport.Reduce || a.kind == transport.Gather):
 		a.recv = Buffer{}
@@ -40,21 +42,20 @@ func (a *arguments) check(rank, size int) (shape transport.Shape, err error) {
 		block, other = other, block
 	}
 	shape = transport.Shape{
-		Kind: a.kind, Type: block.data.Type, Op: a.op, Device: block.data.OnDevice(),
+		Kind: a.kind, Type: block.data.Type, Op: a.op.code, Device: block.data.OnDevice(),
 		Strided: a.send.data.Strided() || a.recv.data.Strided(),
 		Root:    int32(a.root), Count: block.data.Type.Count(block.data.Len()),
 	}
-	if a.kind.Reduces() && a.op == elem.NoOp {
-		return shape, errs.Invalidf("the zero Op is no reduction")
-	}
-	if a.kind.Reduces() && shape.Type != elem.None && !a.op.Fits(shape.Type) {
-		return shape, errs.Invalidf("%v cannot reduce %v elements", a.op, shape.Type)
+	if a.kind.Reduces() {
+		if err := a.op.check(shape.Type); err != nil {
+			return shape, err
+		}
 	}
 	if shape.Count == 0 {
 		shape.Type = elem.None // Buffer{} is as good as any empty buffer
 	}
 	switch {
-	case a.kind == transport.Barrier, a.kind == transport.Broadcast, a.kind.Rooted() && rank != a.root:
+	case a.kind == transport.Barrier, a.kind == transport.Broadcast, a.kind.Rooted() && rank != a.root, a.kind == transport.Exscan && rank == 0:
 	case a.kind == transport.Alltoall && shape.Count%size != 0:
 		err = errs.Invalidf("send has %d elements, which do not make %d equal blocks", shape.Count, size)
 	case a.kind == transport.Alltoall:
@@ -100,4 +101,8 @@ func (a *arguments) lengthError(block *Buffer, blocks int) error {
 	default:
 		return errs.Invalidf("recv has %d elements, and not %d for each of %d ranks", a.recv.Len(), block.Len(), blocks)
 	}
+}
+
+func badRoot(root, size int) error {
+	return errs.Invalidf("root %s is not in 0 to %d", spell(root), size-1)
 }

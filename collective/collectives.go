@@ -25,12 +25,12 @@ func (c *Comm) Broadcast(ctx context.Context, b Buffer, root int) error {
 // Reduce combines every rank's send, element by element, into root's recv, which
 // has the same length and may be send itself. Other ranks' recv is ignored.
 func (c *Comm) Reduce(ctx context.Context, send, recv Buffer, op Op, root int) error {
-	return c.collective(ctx, &arguments{kind: transport.Reduce, send: send, recv: recv, op: op.builtin, root: root})
+	return c.collective(ctx, &arguments{kind: transport.Reduce, send: send, recv: recv, op: op, root: root})
 }
 
 // Allreduce is Reduce into every rank's recv. All ranks get the same bits.
 func (c *Comm) Allreduce(ctx context.Context, send, recv Buffer, op Op) error {
-	return c.collective(ctx, &arguments{kind: transport.Allreduce, send: send, recv: recv, op: op.builtin})
+	return c.collective(ctx, &arguments{kind: transport.Allreduce, send: send, recv: recv, op: op})
 }
 
 // AllreduceValue is Allreduce of one value.
@@ -60,7 +60,7 @@ func (c *Comm) Allgather(ctx context.Context, send, recv Buffer) error {
 // ReduceScatter cuts every rank's send into Size() equal blocks, and combines
 // their blocks i into recv on rank i. A rank's recv may be its own block of send.
 func (c *Comm) ReduceScatter(ctx context.Context, send, recv Buffer, op Op) error {
-	return c.collective(ctx, &arguments{kind: transport.ReduceScatter, send: send, recv: recv, op: op.builtin})
+	return c.collective(ctx, &arguments{kind: transport.ReduceScatter, send: send, recv: recv, op: op})
 }
 
 // Alltoall cuts send and recv into Size() equal blocks, and copies block j of send
@@ -69,12 +69,22 @@ func (c *Comm) Alltoall(ctx context.Context, send, recv Buffer) error {
 	return c.collective(ctx, &arguments{kind: transport.Alltoall, send: send, recv: recv})
 }
 
+// Scan is Reduce over ranks 0 to i, into recv on rank i.
+func (c *Comm) Scan(ctx context.Context, send, recv Buffer, op Op) error {
+	return c.collective(ctx, &arguments{kind: transport.Scan, send: send, recv: recv, op: op})
+}
+
+// Exscan is Reduce over ranks 0 to i-1, into recv on rank i. Rank 0's recv is ignored.
+func (c *Comm) Exscan(ctx context.Context, send, recv Buffer, op Op) error {
+	return c.collective(ctx, &arguments{kind: transport.Exscan, send: send, recv: recv, op: op})
+}
+
 func (c *Comm) collective(ctx context.Context, a *arguments) error {
 	shape, err := a.check(c.Rank(), c.size)
 	if err != nil {
 		c.group.Refuse(a.kind)
 	} else {
-		err = c.group.Collective(ctx, &shape, &a.send.data, &a.recv.data)
+		err = c.group.Collective(ctx, &shape, &a.send.data, &a.recv.data, a.op.combine())
 	}
 	if err != nil {
 		return failed(a.kind.String(), err)

@@ -100,8 +100,8 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 
 // agree checks that all ranks will make the same list of transports.
 func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
-	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t and %d added transports",
-		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, len(s.Transports))
+	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t and %d added transports",
+		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, len(s.Transports))
 	all, err := job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {
@@ -124,5 +124,6 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 				PretendGPUPerRank: s.PretendGPUPerRank,
 			}))
 	}
-	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}), host.NewStaging(s.PinnedBytes))
+	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}), host.NewStaging(s.PinnedBytes),
+		engine.NewScheduler(s.Reproducible))
 }

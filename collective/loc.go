@@ -16,4 +16,4 @@ type Loc[T float32 | float64 | int32 | int64 | int] = elem.Loc[T]
 // MinLoc and MaxLoc pick the [Loc] with the least or the greatest Value, and among
 // equals the one with the lowest Index. As in [Min] and [Max], a NaN wins and -0 is
 // less than +0.
-var MinLoc, MaxLoc = Op{builtin: elem.MinLoc}, Op{builtin: elem.MaxLoc}
+var MinLoc, MaxLoc = Op{code: elem.MinLoc}, Op{code: elem.MaxLoc}

@@ -21,12 +21,12 @@ func (c *Comm) Ibroadcast(b Buffer, root int) *Request {
 
 // Ireduce starts a Reduce.
 func (c *Comm) Ireduce(send, recv Buffer, op Op, root int) *Request {
-	return c.start(&arguments{kind: transport.Reduce, send: send, recv: recv, op: op.builtin, root: root})
+	return c.start(&arguments{kind: transport.Reduce, send: send, recv: recv, op: op, root: root})
 }
 
 // Iallreduce starts an Allreduce.
 func (c *Comm) Iallreduce(send, recv Buffer, op Op) *Request {
-	return c.start(&arguments{kind: transport.Allreduce, send: send, recv: recv, op: op.builtin})
+	return c.start(&arguments{kind: transport.Allreduce, send: send, recv: recv, op: op})
 }
 
 // Iscatter starts a Scatter.
@@ -46,12 +46,22 @@ func (c *Comm) Iallgather(send, recv Buffer) *Request {
 
 // IreduceScatter starts a ReduceScatter.
 func (c *Comm) IreduceScatter(send, recv Buffer, op Op) *Request {
-	return c.start(&arguments{kind: transport.ReduceScatter, send: send, recv: recv, op: op.builtin})
+	return c.start(&arguments{kind: transport.ReduceScatter, send: send, recv: recv, op: op})
 }
 
 // Ialltoall starts an Alltoall.
 func (c *Comm) Ialltoall(send, recv Buffer) *Request {
 	return c.start(&arguments{kind: transport.Alltoall, send: send, recv: recv})
+}
+
+// Iscan starts a Scan.
+func (c *Comm) Iscan(send, recv Buffer, op Op) *Request {
+	return c.start(&arguments{kind: transport.Scan, send: send, recv: recv, op: op})
+}
+
+// Iexscan starts an Exscan.
+func (c *Comm) Iexscan(send, recv Buffer, op Op) *Request {
+	return c.start(&arguments{kind: transport.Exscan, send: send, recv: recv, op: op})
 }
 
 func (c *Comm) start(a *arguments) *Request {
@@ -60,7 +70,7 @@ func (c *Comm) start(a *arguments) *Request {
 	if err != nil {
 		c.group.Refuse(a.kind)
 	} else {
-		r, err = c.group.Icollective(&shape, &a.send.data, &a.recv.data)
+		r, err = c.group.Icollective(&shape, &a.send.data, &a.recv.data, a.op.combine())
 	}
 	if err != nil {
 		r = engine.Finished(engine.Status{}, failed(nonblocking(a.kind), err))

@@ -1,26 +1,89 @@
 package collective
 
-import "github.com/gorun-hpc/gorun/internal/elem"
+import (
+	"reflect"
 
-// Op is a reduction. The ranks' elements are combined in rank order with Go's
-// own arithmetic, so every rank gets the same bits, on the CPU or the GPU.
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/engine"
+	"github.com/gorun-hpc/gorun/internal/errs"
+)
+
+// Op is a reduction. It uses Go's own arithmetic, on the CPU and on the GPU.
 // Float16 and BFloat16 are combined in float32 and rounded once.
 //
-// NCCL is the exception: it gives every rank the same bits too, but picks its own
-// order and rounds at every step. [WithNCCLComms](0) turns it off.
-type Op struct{ builtin elem.Op }
+// Rounding depends on the order in which the ranks are combined. Every rank always
+// gets the same bits, and so does every run of the same job, unless NCCL runs the
+// call: it picks its own order, and rounds at every step. With [WithReproducible]
+// the order is ((rank 0 ∘ rank 1) ∘ rank 2) ∘ ..., whatever the transport, the size
+// of the data and the placement of the ranks.
+type Op struct {
+	code   elem.Op
+	custom *customOp
+}
 
 // The reductions.
 var (
 	// Sum and Prod take integers, which wrap around, floats and complex numbers.
-	Sum, Prod = Op{elem.Sum}, Op{elem.Prod}
+	Sum, Prod = Op{code: elem.Sum}, Op{code: elem.Prod}
 	// Min and Max take integers and floats. As in Go, a NaN wins and -0 is less than +0.
-	Min, Max = Op{elem.Min}, Op{elem.Max}
+	Min, Max = Op{code: elem.Min}, Op{code: elem.Max}
 	// Avg takes floats and complex numbers. It divides their Sum by the number of
 	// ranks that contribute to it, so a Scan gives running means.
-	Avg = Op{builtin: elem.Avg}
+	Avg = Op{code: elem.Avg}
 	// And, Or and Xor are bitwise on integers and logical on bool.
-	And, Or, Xor = Op{elem.And}, Op{elem.Or}, Op{elem.Xor}
+	And, Or, Xor = Op{code: elem.And}, Op{code: elem.Or}, Op{code: elem.Xor}
 )
 
-func (o Op) String() string { return o.builtin.String() }
+type customOp struct {
+	goType  reflect.Type
+	elem    elem.Type
+	combine engine.Combine
+	err     error
+}
+
+// NewOp returns the reduction of T that combine defines. T is an Element, or what
+// [Records] takes. combine sets acc[i] = acc[i] ∘ in[i] for each i, where ∘ is
+// associative. Unless it is also commutative, acc always comes from lower ranks than in.
+//
+// combine gets the data in pieces, on the CPU, and on any goroutine. It must not
+// change in, keep either slice, or communicate. If it panics, the Comm is revoked.
+func NewOp[T any](combine func(acc, in []T), commutative bool) Op {
+	custom := &customOp{
+		goType:  reflect.TypeFor[T](),
+		combine: func(acc, in []byte) { combine(elem.View[T](acc), elem.View[T](in)) },
+	}
+	if custom.elem, custom.err = elem.RecordOf[T](); custom.err != nil {
+		custom.err = errs.Invalidf("op made by NewOp: %v", custom.err)
+	} else if combine == nil {
+		custom.err = errs.Invalidf("op made by NewOp with a nil function")
+	}
+	if commutative {
+		return Op{elem.Commutative, custom}
+	}
+	return Op{elem.Associative, custom}
+}
+
+func (o Op) String() string { return o.code.String() }
+
+// check returns an error unless o can reduce t, which is None if a buffer was left out.
+func (o Op) check(t elem.Type) error {
+	switch {
+	case o.code == elem.NoOp:
+		return errs.Invalidf("the zero Op is no reduction")
+	case o.custom == nil && t != elem.None && !o.code.Fits(t):
+		return errs.Invalidf("%v cannot reduce %v elements", o, t)
+	case o.custom == nil:
+		return nil
+	case o.custom.err == nil && t != elem.None && t != o.custom.elem:
+		return errs.Invalidf("a NewOp of %v cannot reduce %v elements", o.custom.goType, t)
+	default:
+		return o.custom.err
+	}
+}
+
+func (o Op) combine() engine.Combine {
+	if o.custom == nil {
+		return nil
+	}
+	return o.custom.combine
+}

@@ -88,6 +88,13 @@ func WithPinnedBytes(bytes int64) Option {
 	return func(s *setup.Setup) { s.PinnedBytes = bytes }
 }
 
+// WithReproducible sets --reproducible (GORUN_REPRODUCIBLE): whether every reduction
+// combines the ranks strictly from left to right, so that its bits depend on nothing
+// but their data. See [Op]. All ranks must agree.
+func WithReproducible(reproducible bool) Option {
+	return func(s *setup.Setup) { s.Reproducible = reproducible }
+}
+
 // WithSingleCopy sets --single-copy (GORUN_SINGLE_COPY): whether ranks may use
 // process_vm_readv and process_vm_writev. By default they do where the kernel lets them.
 func WithSingleCopy(allowed bool) Option {

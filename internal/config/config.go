@@ -41,6 +41,7 @@ type Settings struct {
 	BounceBytes       int64
 	PinnedBytes       int64
 	NCCLComms         int
+	Reproducible      bool // reductions keep to one order, whatever runs them
 	SingleCopy        bool // ranks may use process_vm_readv and process_vm_writev
 	Stats             bool // each rank prints its statistics when it ends
 }

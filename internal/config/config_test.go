@@ -33,7 +33,7 @@ func wantInvalid(t *testing.T, err error, mentions ...string) {
 
 var unusual = Settings{
 	GPUMode: Staged, GPUs: []int{2, 0, 2}, IPCCacheEntries: 7, IPCCacheBytes: 2 << 30, PinnedBytes: 4<<20 + 1,
-	GPUCollectives: NCCL, PretendGPUPerRank: true, BounceBytes: 0, NCCLComms: 1, Stats: true,
+	GPUCollectives: NCCL, PretendGPUPerRank: true, BounceBytes: 0, NCCLComms: 1, Stats: true, Reproducible: true,
 }
 
 func TestFromEnv(t *testing.T) {
@@ -47,7 +47,7 @@ func TestFromEnv(t *testing.T) {
 			"GORUN_GPU_MODE": " Staged\n", "GORUN_GPUS": "2, 0 ,2", "GORUN_IPC_CACHE_ENTRIES": " 7",
 			"GORUN_IPC_CACHE_BYTES": "2 gib", "GORUN_PINNED_BYTES": "4194305", "GORUN_SINGLE_COPY": "fAlse",
 			"GORUN_GPU_COLLECTIVES": "NCCL", "GORUN_PRETEND_GPU_PER_RANK": "1", "GORUN_BOUNCE_BYTES": "0", "GORUN_NCCL_COMMS": "1 ",
-			"GORUN_STATS": "True",
+			"GORUN_STATS": "True", "GORUN_REPRODUCIBLE": "t",
 		}, unusual},
 	} {
 		setEnv(t, test.variables)
@@ -70,6 +70,7 @@ func TestFromEnvRefusesMalformedValues(t *testing.T) {
 		"GORUN_BOUNCE_BYTES":         {"-1", "1", "1MiB", "auto"},
 		"GORUN_NCCL_COMMS":           {"-1", "all"},
 		"GORUN_STATS":                {"on"},
+		"GORUN_REPRODUCIBLE":         {"exactly"},
 	}
 	for _, setting := range Table() {
 		if len(malformed[setting.Variable]) == 0 {

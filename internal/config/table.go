@@ -74,6 +74,12 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return s.NCCLComms >= 0 },
 		format:  func(s Settings) string { return strconv.Itoa(s.NCCLComms) },
 	}, {
+		Flag: "reproducible", Variable: "GORUN_REPRODUCIBLE", Switch: true,
+		Help:    "give each reduction the same bits whatever the transport, size or placement, CPU or GPU",
+		Allowed: trueOrFalse,
+		parse:   func(s *Settings, text string) (err error) { s.Reproducible, err = strconv.ParseBool(text); return err },
+		format:  func(s Settings) string { return strconv.FormatBool(s.Reproducible) },
+	}, {
 		Flag: "single-copy", Variable: "GORUN_SINGLE_COPY", Arg: "BOOL",
 		Help:    "copy large host messages straight from one process to another",
 		Allowed: trueOrFalse,

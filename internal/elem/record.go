@@ -6,8 +6,6 @@ import (
 	"hash/crc32"
 	"reflect"
 	"sync"
-
-	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // The Type of a record holds its size above a digest of its layout, so that two
@@ -49,7 +47,7 @@ func describe(goType reflect.Type) (Type, error) {
 	case err != nil:
 		return None, err
 	case goType.Size() == 0 || goType.Size() > MaxRecordBytes:
-		return None, errs.Invalidf("%v takes %d bytes, and a record takes 1 to %d", goType, goType.Size(), MaxRecordBytes)
+		return None, fmt.Errorf("%v takes %d bytes, and a record takes 1 to %d", goType, goType.Size(), MaxRecordBytes)
 	}
 	return Type(goType.Size())<<digestBits | Type(digest.Sum32()%(1<<digestBits)), nil
 }
@@ -70,7 +68,7 @@ func walk(goType reflect.Type, path string, digest hash.Hash) (err error) {
 			}
 		}
 	default:
-		err = errs.Invalidf("%s has the type %v, which holds a pointer and so means nothing to another rank", path, goType)
+		err = fmt.Errorf("%s has the type %v, which holds a pointer and so means nothing to another rank", path, goType)
 	}
 	return err
 }

@@ -17,26 +17,28 @@ type run struct {
 	request  *Request // nil in a nested call
 	call     transport.Call
 	fences   [2]fence
-	offload  int // the index of the one that has the call, or gets it next
+	combine  Combine // of a custom Op
+	parts    *Parts  // of a v form
+	offload  int     // the index of the one that has the call, or gets it next
 	task     transport.Task
 	declined error // why the last one did
-	refusal  error // the result of a call that has become a barrier
+	refusal  error // the result of a call that has taken its turn and done no more
 	err      error // held back until the peers have let go of the buffers
 }
 
 // Collective runs a collective whose arguments fit the rules of transport.Call.
-func (g *Group) Collective(ctx context.Context, shape *transport.Shape, send, recv *Buffer) error {
+func (g *Group) Collective(ctx context.Context, shape *transport.Shape, send, recv *Buffer, combine Combine) error {
 	var fences [2]fence
 	if err := g.admit(shape, send, recv, &fences); err != nil {
 		return err
 	}
 	g.engine.mu.Lock()
 	defer g.engine.mu.Unlock()
-	return g.collect(ctx, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences))
+	return g.collect(ctx, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences).with(combine))
 }
 
 // Icollective starts a Collective. It returns an error only if a buffer is unusable.
-func (g *Group) Icollective(shape *transport.Shape, send, recv *Buffer) (*Request, error) {
+func (g *Group) Icollective(shape *transport.Shape, send, recv *Buffer, combine Combine) (*Request, error) {
 	var fences [2]fence
 	if err := g.admit(shape, send, recv, &fences); err != nil {
 		return nil, err
@@ -44,7 +46,7 @@ func (g *Group) Icollective(shape *transport.Shape, send, recv *Buffer) (*Reques
 	r := new(Request)
 	g.engine.mu.Lock()
 	defer g.engine.mu.Unlock()
-	g.startRun(r, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences))
+	g.startRun(r, g.newRun(shape).on(shape, &send.Buffer, &recv.Buffer, &fences).with(combine))
 	g.engine.leave()
 	return r, nil
 }
@@ -73,6 +75,14 @@ func (g *Group) newRun(signature *transport.Shape) *run {
 
 func (r *run) on(shape *transport.Shape, send, recv *transport.Buffer, fences *[2]fence) *run {
 	r.call.Shape, r.call.Send, r.call.Recv, r.fences = *shape, *send, *recv, *fences
+	if shape.Type.IsRecord() && !shape.Kind.Reduces() {
+		r.call.Type, r.call.Count = transport.Uint8, shape.Bytes() // so that a transport may cut them anywhere
+	}
+	return r
+}
+
+func (r *run) with(combine Combine) *run {
+	r.combine = combine
 	return r
 }
 
@@ -123,10 +133,13 @@ func (g *Group) pollCollective() transport.State {
 	if g.runs.remove(&r.node); g.runs.empty() {
 		g.engine.collecting.remove(&g.collecting)
 	}
-	g.exposed = false
+	g.exposed, g.compared = false, false
 	g.announce()
 	r.fences[0].release()
 	r.fences[1].release()
+	if r.parts != nil {
+		r.parts.release()
+	}
 	if err == nil {
 		err = r.refusal
 	}
@@ -187,6 +200,7 @@ func (r *run) step() (transport.State, error) {
 	switch {
 	case state != transport.Done:
 	case err == nil:
+		r.group.compared = true
 		r.group.engine.offloads[r.offload].traffic.Collective += int64(r.call.Bytes())
 	case errors.Is(err, transport.ErrDeclined):
 		r.task, r.declined = nil, err
@@ -205,7 +219,7 @@ func (r *run) start() (transport.State, error) {
 	insists := r.call.Device && e.gpu.Offload != ""
 	for ; r.offload < len(e.offloads); r.offload++ {
 		c := e.offloads[r.offload]
-		if r.call.Strided && !c.packs {
+		if !r.suits(c) {
 			continue
 		}
 		if r.call.Device {
@@ -228,6 +242,15 @@ func (r *run) start() (transport.State, error) {
 		e.gpu.Offload, r.call.Shape, cmp.Or(r.declined, transport.ErrDeclined))
 	r.call, r.offload = transport.Call{Signature: r.call.Signature, Group: r.call.Group}, 0
 	return r.start()
+}
+
+// suits reports whether c may be offered the call.
+func (r *run) suits(c *carrier) bool {
+	if r.parts != nil {
+		_, schedules := c.offload.(*scheduler)
+		return schedules
+	}
+	return c.packs || !r.call.Strided
 }
 
 // readyFor reports whether c may be given a call on device buffers yet.

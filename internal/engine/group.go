@@ -30,6 +30,7 @@ type Group struct {
 	runs       queue[run] // collectives in the order of their calls; the first is running
 	collecting node[Group]
 	exposed    bool // peers may reach the buffers of the running one
+	compared   bool // a step of the running one has found all signatures the same
 
 	err       error // what every operation now fails with
 	revokedBy error // the cause, once revoked

@@ -51,3 +51,9 @@ func (g *Group) Copy(ctx context.Context, dst, src *Buffer) error {
 	_, recvErr := e.settle(context.Background(), recv)
 	return cmp.Or(recvErr, err)
 }
+
+// recycle keeps a private request that is done for the next.
+func (e *Engine) recycle(r *Request) {
+	*r = Request{}
+	e.spareRequests.put(r)
+}

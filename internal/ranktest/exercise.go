@@ -46,7 +46,7 @@ func Ring(ctx context.Context, c *collective.Comm, from, to Memory, t elem.Type,
 // Kinds lists the collectives that carry data.
 var Kinds = []transport.Kind{
 	transport.Broadcast, transport.Reduce, transport.Allreduce, transport.Scatter, transport.Gather,
-	transport.Allgather, transport.ReduceScatter, transport.Alltoall,
+	transport.Allgather, transport.ReduceScatter, transport.Alltoall, transport.Scan, transport.Exscan,
 }
 
 var ops = map[elem.Op]collective.Op{
@@ -146,6 +146,10 @@ func (call Collective) Run(ctx context.Context, c *collective.Comm, send, recv c
 		return c.ReduceScatter(ctx, send, recv, ops[call.Op])
 	case transport.Alltoall:
 		return c.Alltoall(ctx, send, recv)
+	case transport.Scan:
+		return c.Scan(ctx, send, recv, ops[call.Op])
+	case transport.Exscan:
+		return c.Exscan(ctx, send, recv, ops[call.Op])
 	default:
 		return c.Barrier(ctx)
 	}
@@ -169,6 +173,10 @@ func (call Collective) start(c *collective.Comm, send, recv collective.Buffer) *
 		return c.IreduceScatter(send, recv, ops[call.Op])
 	case transport.Alltoall:
 		return c.Ialltoall(send, recv)
+	case transport.Scan:
+		return c.Iscan(send, recv, ops[call.Op])
+	case transport.Exscan:
+		return c.Iexscan(send, recv, ops[call.Op])
 	default:
 		return c.Ibarrier()
 	}
@@ -192,12 +200,18 @@ func (call Collective) model(rank, size int) (input, output []byte) {
 		}
 	}
 	switch {
-	case kind == transport.Broadcast && isRoot, kind.Rooted() && !oneSender && !isRoot:
+	case kind == transport.Broadcast && isRoot, kind.Rooted() && !oneSender && !isRoot, kind == transport.Exscan && rank == 0:
 		return input, nil
 	case oneSender:
 		return input, block(call.Root, rank)
 	}
 	blocks := make([][]byte, size)
+	switch kind {
+	case transport.Scan:
+		blocks = blocks[:rank+1]
+	case transport.Exscan:
+		blocks = blocks[:rank]
+	}
 	for from := range blocks {
 		blocks[from] = block(from, rank)
 	}

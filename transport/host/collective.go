@@ -40,7 +40,7 @@ const (
 
 // Start implements transport.Offload.
 func (s *Shm) Start(call *transport.Call) transport.Task {
-	if call.Device || call.Op.IsCustom() {
+	if call.Device || call.Op.IsCustom() || call.Kind == transport.Scan || call.Kind == transport.Exscan {
 		return nil
 	}
 	c, err := s.collectiveOf(call.Group)

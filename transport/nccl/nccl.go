@@ -79,7 +79,7 @@ func (t *Transport) FollowsEvents() {}
 
 // Start implements transport.Offload.
 func (t *Transport) Start(call *transport.Call) transport.Task {
-	if !call.Device {
+	if !call.Device || call.Kind == transport.Scan || call.Kind == transport.Exscan {
 		return nil
 	}
 	g := t.groups[call.Group]

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/gorun-hpc/gorun/internal/elem"
+	"github.com/gorun-hpc/gorun/internal/reduce"
+)
+
+// Combine is the function of a custom Op. It sets acc to acc ∘ in.
+type Combine func(acc, in []byte)
+
+// A reduction is what the folds of a schedule do.
+type reduction struct {
+	elem    elem.Type
+	op      elem.Op
+	combine Combine
+}
+
+// fold is reduce.Fold for any Op.
+func (r *reduction) fold(dst []byte, srcs [][]byte) error {
+	switch {
+	case len(srcs) == 1:
+		copy(dst, srcs[0])
+	case r.op.IsCustom():
+		return r.combine.fold(dst, srcs)
+	default:
+		reduce.Fold(dst, srcs, r.elem, r.op)
+	}
+	return nil
+}
+
+func (combine Combine) fold(dst []byte, srcs [][]byte) (err error) {
+	// Whichever goroutine makes progress gets here, and may have nothing to do with the call.
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("the function given to NewOp panicked: %v\n\n%s", reason, debug.Stack())
+		}
+	}()
+	acc := dst
+	if slices.ContainsFunc(srcs[1:], func(src []byte) bool { return &src[0] == &dst[0] }) {
+		temp := getTemp(len(dst))
+		defer temps.Put(temp)
+		acc = (*temp)[:len(dst)]
+	}
+	copy(acc, srcs[0])
+	for _, src := range srcs[1:] {
+		combine(acc, src)
+	}
+	copy(dst, acc)
+	return nil
+}

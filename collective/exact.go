@@ -20,8 +20,8 @@ const termsPerFetch = 2 << 20 / 8
 // overflows only if the true sum does. A NaN among the terms, or infinities of both
 // signs, give NaN. The sum is -0 only if every term is, and 0 if there are none.
 //
-// It costs a few nanoseconds a term, and one Allreduce of about 600 bytes. Terms on
-// a GPU are copied to the host, 2 MiB at a time.
+// It costs a few nanoseconds a term, and one Allreduce of about 600 bytes. Terms that
+// are on a GPU or have gaps are copied to host memory, 2 MiB at a time.
 func (c *Comm) ExactSum(ctx context.Context, terms Buffer) (float64, error) {
 	var sum exact.Sum
 	// With a context that has ended, the Allreduce revokes c as any collective does.
@@ -41,7 +41,7 @@ func (c *Comm) addTerms(ctx context.Context, sum *exact.Sum, terms Buffer) error
 		return terms.err
 	case terms.data.Type != elem.TypeFloat64:
 		return errs.Invalidf("the terms are %v, and not float64", terms.data.Type)
-	case !terms.data.OnDevice():
+	case !terms.data.OnDevice() && !terms.data.Strided():
 		sum.Add(elem.View[float64](terms.data.Host()))
 		return nil
 	}

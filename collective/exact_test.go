@@ -108,6 +108,19 @@ func TestExactSumOnTheGPU(t *testing.T) {
 	})
 }
 
+func TestExactSumOfStridedTerms(t *testing.T) {
+	const rows = 2<<20/8 + 1
+	matrix := make([]float64, 2*rows)
+	for i := range rows {
+		matrix[2*i], matrix[2*i+1] = float64(i+1), math.NaN()
+	}
+	collectivetest.Run(t, 1, func(t testing.TB, c *collective.Comm) {
+		if got, err := c.ExactSum(t.Context(), collective.Slice(matrix).Strided(rows, 1, 2)); err != nil || got != rows*(rows+1)/2 {
+			t.Errorf("got %v, %v", got, err)
+		}
+	})
+}
+
 func TestExactSumWithBadTerms(t *testing.T) {
 	collectivetest.Run(t, 3, func(t testing.TB, c *collective.Comm) {
 		good := collective.Slice([]float64{1})

@@ -117,7 +117,12 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 	if s.GPUMode == Aware {
 		// Any Offload ahead of nccl would have the host wait for a call's streams.
 		list = append(list,
-			nccl.New(nccl.Options{Communicators: s.NCCLComms, PretendGPUPerRank: s.PretendGPUPerRank, Insist: s.GPUCollectives == NCCL}),
+			nccl.New(nccl.Options{
+				Communicators:     s.NCCLComms,
+				PretendGPUPerRank: s.PretendGPUPerRank,
+				Insist:            s.GPUCollectives == NCCL,
+				Reproducible:      s.Reproducible,
+			}),
 			cudaipc.New(cudaipc.Options{
 				Cache:             ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},
 				BounceBytes:       s.BounceBytes,

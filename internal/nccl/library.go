@@ -98,6 +98,7 @@ var dataTypes = map[elem.Type]constant{
 
 var reductions = map[elem.Op]constant{
 	elem.Sum: {"ncclSum", 0}, elem.Prod: {"ncclProd", 1}, elem.Max: {"ncclMax", 2}, elem.Min: {"ncclMin", 3},
+	elem.Avg: {"ncclAvg", 4},
 }
 
 // HasType reports whether NCCL has a type for t.

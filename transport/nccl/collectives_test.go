@@ -221,7 +221,7 @@ func TestSubgroups(t *testing.T) {
 		// Ranks 2 and 0, and ranks 3 and 1.
 		half := must(c.Split(ctx, c.Rank()%2, -c.Rank()))
 		call := sum
-		for _, call.Kind = range ranktest.Kinds {
+		for _, call.Kind = range slices.Concat(copies, reductions) {
 			if err := onNCCL(ctx, half, call); err != nil {
 				return err
 			}

@@ -26,6 +26,9 @@ type Options struct {
 	// Insist has a group of one rank use NCCL, which otherwise is not worth a
 	// communicator. All ranks must agree.
 	Insist bool
+	// Reproducible declines the reductions whose bits depend on the order in which NCCL
+	// combines the ranks: those of floats and complex numbers. All ranks must agree.
+	Reproducible bool
 }
 
 // Transport is an Offload for device buffers. It leaves the driver alone until it
@@ -79,7 +82,7 @@ func (t *Transport) FollowsEvents() {}
 
 // Start implements transport.Offload.
 func (t *Transport) Start(call *transport.Call) transport.Task {
-	if !call.Device || call.Kind == transport.Scan || call.Kind == transport.Exscan {
+	if !call.Device {
 		return nil
 	}
 	g := t.groups[call.Group]
@@ -92,7 +95,7 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 	}
 	refusal := g.refusal
 	if refusal == nil && call.Kind.Reduces() {
-		refusal = t.refusalOf(reduction{call.Type, call.Op})
+		refusal = t.refusalOf(call)
 	}
 	if refusal != nil {
 		t.registry.fallbacks.Add(1)

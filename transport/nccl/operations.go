@@ -9,38 +9,68 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// A reduction is an op on a type.
+// A reduction is an op on a type, over some number of ranks.
 type reduction struct {
-	typ elem.Type
-	op  elem.Op
+	typ   elem.Type
+	op    elem.Op
+	ranks int
+}
+
+// reductionOf returns what NCCL would do for call. Before 2.29.7, its Avg over one rank
+// may miss the last elements, so that is a Sum.
+func reductionOf(call *transport.Call) reduction {
+	r := reduction{call.Type, call.Op, call.Group.Size()}
+	if r.op == elem.Avg && r.ranks == 1 {
+		r.op = elem.Sum
+	}
+	return r
 }
 
 // scalar returns the type that NCCL would reduce in. Complex numbers add part by part.
 func (r reduction) scalar() elem.Type {
-	switch {
-	case r.typ == elem.TypeComplex64 && r.op == elem.Sum:
-		return elem.TypeFloat32
-	case r.typ == elem.TypeComplex128 && r.op == elem.Sum:
-		return elem.TypeFloat64
-	default:
-		return r.typ
+	if r.op == elem.Sum || r.op == elem.Avg {
+		return r.typ.Component()
 	}
+	return r.typ
 }
 
-// refusalOf returns the task that declines r, or nil if NCCL can do it.
-func (t *Transport) refusalOf(r reduction) transport.Task {
-	refusal, known := t.refusals[r]
-	switch {
-	case known:
-		return refusal
-	case !nccl.HasType(r.scalar()) || !nccl.HasOp(r.op):
-		refusal = transport.Ended(decline(fmt.Sprintf("NCCL has no %v of %v", r.op, r.typ)))
-	case r.typ.IsFloat() && (r.op == elem.Min || r.op == elem.Max):
-		// It uses fmin and fmax.
-		refusal = transport.Ended(decline(fmt.Sprintf("NCCL's %v of %v would drop a NaN", r.op, r.typ)))
+var noScans = transport.Ended(decline("NCCL has no Scan or Exscan"))
+
+// refusalOf returns the task that declines call's reduction, or nil if NCCL can do it.
+func (t *Transport) refusalOf(call *transport.Call) transport.Task {
+	if call.Kind == transport.Scan || call.Kind == transport.Exscan {
+		return noScans
 	}
-	t.refusals[r] = refusal
+	r := reductionOf(call)
+	refusal, known := t.refusals[r]
+	if !known {
+		if reason := r.flaw(t.options.Reproducible); reason != "" {
+			refusal = transport.Ended(decline(reason))
+		}
+		t.refusals[r] = refusal
+	}
 	return refusal
+}
+
+// flaw returns the reason to keep r from NCCL, if there is one.
+//
+// Its Avg multiplies each input by 1/ranks, rounded to the element's type, and then adds.
+// That does only where the products neither vanish nor all err the same way by much.
+func (r reduction) flaw(reproducible bool) string {
+	switch {
+	case !nccl.HasType(r.scalar()) || !nccl.HasOp(r.op):
+		return fmt.Sprintf("NCCL has no %v of %v", r.op, r.typ)
+	case r.typ.IsFloat() && (r.op == elem.Min || r.op == elem.Max): // it uses fmin and fmax
+		return fmt.Sprintf("NCCL's %v of %v would drop a NaN", r.op, r.typ)
+	case r.op == elem.Avg && r.typ == elem.TypeFloat16:
+		return "NCCL's Avg of float16 scales before it adds, and would lose small values"
+	case r.op == elem.Avg && r.typ == elem.TypeBFloat16 && r.ranks&(r.ranks-1) != 0:
+		return fmt.Sprintf("NCCL's Avg of bfloat16 would round 1/%d to 8 bits, and so bias every element", r.ranks)
+	case reproducible && r.scalar().IsFloat():
+		return fmt.Sprintf("--reproducible is set, and NCCL's %v of %v does not go in rank order", r.op, r.typ)
+	default:
+		return ""
+	}
 }
 
 func decline(reason string) error { return fmt.Errorf("%w: %s", transport.ErrDeclined, reason) }
@@ -55,11 +85,12 @@ var functions = [...]nccl.Function{
 // working in place are those of transport.Call, Alltoall aside.
 func operations(call *transport.Call, version nccl.Version) []nccl.Operation {
 	o := nccl.Operation{
-		Function: functions[call.Kind], Type: elem.TypeUint8, Op: call.Op, Peer: int(call.Root),
+		Function: functions[call.Kind], Type: elem.TypeUint8, Peer: int(call.Root),
 		Send: cuda.Ptr(call.Send.Device()), Recv: cuda.Ptr(call.Recv.Device()),
 	}
 	if call.Kind.Reduces() {
-		o.Type = reduction{call.Type, call.Op}.scalar()
+		r := reductionOf(call)
+		o.Type, o.Op = r.scalar(), r.op
 	}
 	o.Count = o.Type.Count(call.Bytes())
 	switch o.Function {

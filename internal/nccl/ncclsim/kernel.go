@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
+	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/nccl"
 	"github.com/gorun-hpc/gorun/internal/reduce"
 )
@@ -141,8 +142,26 @@ func (k kernel) receive(l *cudasim.Launch, o nccl.Operation) error {
 		if blocks = append(blocks, arrived); !p.reduces {
 			copy(memory, arrived)
 		} else if len(blocks) == len(p.from) {
-			reduce.Fold(memory, blocks, o.Type, o.Op)
+			fold(memory, blocks, o.Type, o.Op)
 		}
 	}
 	return nil
+}
+
+// fold averages as NCCL does: it scales each block by a rounded reciprocal, and then adds.
+func fold(dst []byte, blocks [][]byte, t elem.Type, op elem.Op) {
+	if op == elem.Avg {
+		share := 1 / float64(len(blocks))
+		scale := slices.Repeat(map[elem.Type][]byte{
+			elem.TypeFloat16:  elem.Bytes([]elem.Float16{elem.NewFloat16(float32(share))}),
+			elem.TypeBFloat16: elem.Bytes([]elem.BFloat16{elem.NewBFloat16(float32(share))}),
+			elem.TypeFloat32:  elem.Bytes([]float32{float32(share)}),
+			elem.TypeFloat64:  elem.Bytes([]float64{share}),
+		}[t], t.Count(len(dst)))
+		for _, block := range blocks {
+			reduce.Fold(block, [][]byte{block, scale}, t, elem.Prod)
+		}
+		op = elem.Sum
+	}
+	reduce.Fold(dst, blocks, t, op)
 }

@@ -70,6 +70,8 @@ func (o Op) check(t elem.Type) error {
 	switch {
 	case o.code == elem.NoOp:
 		return errs.Invalidf("the zero Op is no reduction")
+	case (o.code == elem.MinLoc || o.code == elem.MaxLoc) && t != elem.None && !t.IsLoc():
+		return errs.Invalidf("%v cannot reduce %v elements: it takes Loc[T], and not a type defined from it", o, t)
 	case o.custom == nil && t != elem.None && !o.code.Fits(t):
 		return errs.Invalidf("%v cannot reduce %v elements", o, t)
 	case o.custom == nil:

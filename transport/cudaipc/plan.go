@@ -50,7 +50,7 @@ func (p *plan) swapsInPlace() bool {
 // job returns this rank's share as a driver, with its lease requested.
 func (p *plan) job() *job {
 	switch p.shape.Kind {
-	case transport.Reduce, transport.Allreduce:
+	case transport.Reduce, transport.Allreduce, transport.Scan, transport.Exscan:
 		return p.slice()
 	case transport.ReduceScatter:
 		return p.blocks()
@@ -129,7 +129,12 @@ func (p *plan) folds(addresses []address, stride, count int) *job {
 	j := &job{queue: func(pointers []cuda.Ptr) error {
 		set, err := t.kernels()
 		for ; len(pointers) > 0 && err == nil; pointers = pointers[stride:] {
-			err = set.Reduce(t.stream, shape.Type, shape.Op, pointers[inputs:stride], pointers[:inputs], count)
+			switch dsts, srcs := pointers[inputs:stride], pointers[:inputs]; {
+			case shape.Kind != transport.Scan && shape.Kind != transport.Exscan:
+				err = set.Reduce(t.stream, shape.Type, shape.Op, dsts, srcs, count)
+			case len(dsts) > 0: // an Exscan lacks the first output, and has no use for the last input
+				err = set.Scan(t.stream, shape.Type, shape.Op, dsts, srcs[:len(dsts)], count)
+			}
 		}
 		return err
 	}}

@@ -23,7 +23,7 @@ type collective struct {
 	compared  bool
 	done      int // bytes of this rank's share, in the direct algorithm
 
-	inputs [][]byte // one for each rank
+	inputs, outputs [][]byte // one for each rank
 }
 
 // An algorithm does the work between two rounds. All ranks ask for the same
@@ -40,7 +40,7 @@ const (
 
 // Start implements transport.Offload.
 func (s *Shm) Start(call *transport.Call) transport.Task {
-	if call.Device || call.Op.IsCustom() || call.Kind == transport.Scan || call.Kind == transport.Exscan {
+	if call.Device || call.Op.IsCustom() {
 		return nil
 	}
 	c, err := s.collectiveOf(call.Group)
@@ -61,10 +61,16 @@ func (c *collective) use(a algorithm) { c.algorithm, c.rounds, c.done = a, 0, 0 
 
 // twoCopies picks among the algorithms that pass data through the board.
 func (c *collective) twoCopies() algorithm {
-	if kind := c.call.Kind; kind.Reduces() && !kind.Scatters() && c.size > noteBytes && c.size*c.ranks > foldAllBytes {
+	switch kind := c.call.Kind; {
+	case !kind.Reduces() || kind.Scatters() || c.size <= noteBytes || c.size*c.ranks <= foldAllBytes:
+		return (*collective).relay
+	case !c.scans():
 		return (*collective).slice
+	case c.terms(c.ranks-1) <= relayTerms:
+		return (*collective).relay
+	default:
+		return (*collective).sliceScan
 	}
-	return (*collective).relay
 }
 
 // Poll implements transport.Task.
@@ -72,7 +78,7 @@ func (c *collective) Poll() (transport.State, error) {
 	state, err := c.step()
 	if state == transport.Done {
 		c.call, c.send, c.recv = nil, nil, nil
-		c.inputs[c.rank] = nil
+		c.inputs[c.rank], c.outputs[c.rank] = nil, nil
 	}
 	return state, err
 }

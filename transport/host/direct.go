@@ -136,6 +136,10 @@ func (c *collective) foldShare() (more bool, err error) {
 			return false, err
 		}
 	}
+	c.done += foldBytes
+	if c.scans() {
+		return hi < end, c.scanPiece(lo, hi)
+	}
 	first := me
 	if c.call.Kind == transport.Reduce {
 		first = c.root()
@@ -150,7 +154,6 @@ func (c *collective) foldShare() (more bool, err error) {
 			err = c.reach(rank, c.locationOf(rank).recv()+elem.Address(lo), result, toPeer)
 		}
 	}
-	c.done += foldBytes
 	return hi < end, err
 }
 

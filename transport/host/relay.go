@@ -58,6 +58,8 @@ func (c *collective) give(lo, hi int) {
 		}
 	case (kind == transport.Gather || kind == transport.Reduce) && c.rank == c.root():
 		// Nobody else reads the root's block.
+	case c.scans() && c.rank == c.ranks-1:
+		// Nor that of the last rank.
 	default:
 		copy(c.board.outgoing(hi-lo), c.send[lo:hi])
 	}
@@ -88,6 +90,6 @@ func (c *collective) take(lo, hi int) {
 			c.inputs[rank] = c.chunkFrom(rank, hi-lo)
 		}
 		c.inputs[me] = c.input(me, lo, hi)
-		reduce.Fold(c.recv[lo:hi], c.inputs, c.call.Type, c.call.Op)
+		reduce.Fold(c.recv[lo:hi], c.inputs[:c.terms(me)], c.call.Type, c.call.Op)
 	}
 }

@@ -66,7 +66,7 @@ func TestSharedStructuresFitTheirCacheLines(t *testing.T) {
 func TestCutsCoverEveryByteOnce(t *testing.T) {
 	for _, ranks := range []int{1, 2, 3, 7, 100, bootstrap.MaxRanks} {
 		for _, size := range []int{1, 65, blockBytes - 1, blockBytes, blockBytes + 1, 5*blockBytes + 17} {
-			c, covered := newCut(size, ranks), 0
+			c, covered := newCut(size, ranks, blockBytes), 0
 			for i := range c.chunks * ranks {
 				lo, hi := c.slice(i/ranks, i%ranks)
 				if lo != covered || lo%cellBytes != 0 && lo != size {

@@ -9,15 +9,11 @@ import "github.com/gorun-hpc/gorun/internal/reduce"
 // its input to the others' slices of chunk k and, in the gap where its own slice
 // would be, with its result for chunk k-1. So each chunk costs a single round.
 func (c *collective) slice() (outcome, error) {
-	cut := newCut(c.size, c.ranks)
+	cut := newCut(c.size, c.ranks, blockBytes)
 	me, k := c.rank, c.rounds
 
 	if k < cut.chunks {
-		block := c.board.nextBlock(me)
-		start, end := cut.chunk(k)
-		lo, hi := cut.slice(k, me)
-		copy(block, c.send[start:lo])
-		copy(block[(me+1)*cut.width:], c.send[hi:end])
+		c.share(cut, k)
 	}
 	if 1 <= k && k <= cut.chunks {
 		lo, hi := cut.slice(k-1, me)
@@ -46,6 +42,15 @@ func (c *collective) slice() (outcome, error) {
 	return meet, nil
 }
 
+// share puts out this rank's input to the others' slices of chunk k.
+func (c *collective) share(cut cut, k int) {
+	block := c.board.nextBlock(c.rank)
+	start, end := cut.chunk(k)
+	lo, hi := cut.slice(k, c.rank)
+	copy(block, c.send[start:lo])
+	copy(block[(c.rank+1)*cut.width:], c.send[hi:end])
+}
+
 // A cut divides size bytes into equal chunks of equal slices. The last of them
 // may be short or empty.
 type cut struct {
@@ -54,8 +59,9 @@ type cut struct {
 	width       int // of a slice: whole cache lines, and so whole elements
 }
 
-func newCut(size, ranks int) cut {
-	widest := blockBytes / ranks / cellBytes * cellBytes
+// newCut makes chunks of at most room bytes.
+func newCut(size, ranks, room int) cut {
+	widest := room / ranks / cellBytes * cellBytes
 	chunks := ceilDiv(size, ranks*widest)
 	return cut{size, ranks, chunks, roundUp(ceilDiv(size, ranks*chunks), cellBytes)}
 }

@@ -15,6 +15,9 @@ const (
 	relayBytes = 32 << 10
 	// foldAllBytes is the most, over all ranks, that each of them reduces whole.
 	foldAllBytes = 8 << 10
+	// relayTerms is the most inputs that the last rank of a scan folds whole at any
+	// size. Sharing the work out would have each rank read as much.
+	relayTerms = 3
 	// directBytes is the smallest block for which ranks spend a round on
 	// learning each other's addresses.
 	directBytes = 16 << 10

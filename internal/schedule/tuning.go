@@ -111,6 +111,8 @@ func (t *tuning) stride(p *Problem, a algorithm) int {
 		return elements(t.segment / p.Ranks)
 	case p.Kind.Reduces() && a == direct:
 		return elements(min(t.piece, t.temp/p.Ranks)) * p.Ranks
+	case a == circulant && p.Ranks*p.Width <= t.segment:
+		return elements(t.segment/p.Ranks) * p.Ranks // so that the slices are even
 	}
 	return elements(t.segment)
 }

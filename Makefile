@@ -15,7 +15,7 @@ IN_GORGONIA = cd interop/gorgonia && \
 # The launcher has a thread for each rank, and without cgo they need no large stacks.
 all:
 	CGO_ENABLED=0 $(GO) build -o $(BUILD)/ ./cmd/gorun
-	$(GO) build -o $(BUILD)/ ./bench ./examples/heat ./examples/train
+	$(GO) build -o $(BUILD)/ ./bench ./examples/cg ./examples/fft ./examples/heat ./examples/train
 
 install:
 	CGO_ENABLED=0 $(GO) install ./cmd/gorun

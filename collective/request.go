@@ -67,6 +67,8 @@ func (r *Request) failed(err error) error {
 	switch op, started := (*engine.Request)(r).Operation(); {
 	case err == nil || !started:
 		return err
+	case op.Exchange:
+		return failed("Iexchange", err)
 	case op.Collective:
 		return failed(nonblocking(op.Kind), err)
 	default:

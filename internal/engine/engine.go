@@ -59,6 +59,7 @@ type Engine struct {
 	spareRequests  spares[Request]
 	spareMessages  spares[message]
 	spareTransfers spares[transfer]
+	spareExchanges spares[exchange]
 	spareRuns      spares[run]
 
 	attendance

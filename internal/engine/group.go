@@ -29,6 +29,7 @@ type Group struct {
 
 	runs       queue[run] // collectives in the order of their calls; the first is running
 	collecting node[Group]
+	exchanges  int  // how many have been started
 	exposed    bool // peers may reach the buffers of the running one
 	compared   bool // a step of the running one has found all signatures the same
 

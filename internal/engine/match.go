@@ -18,13 +18,13 @@ type envelope struct {
 }
 
 func (m envelope) fits(p pattern) bool {
-	return (p.source == m.source || p.source == AnySource) && (p.tag == m.tag || p.tag == AnyTag && m.tag != privateTag)
+	return (p.source == m.source || p.source == AnySource) && (p.tag == m.tag || p.tag == AnyTag && m.tag < privateTag)
 }
 
 // patterns returns, in all[:n], every pattern that m fits.
 func (m envelope) patterns() (all [4]pattern, n int) {
 	all = [...]pattern{{m.source, m.tag}, {AnySource, m.tag}, {m.source, AnyTag}, {AnySource, AnyTag}}
-	if m.tag == privateTag {
+	if m.tag >= privateTag {
 		return all, 2
 	}
 	return all, 4

@@ -162,8 +162,10 @@ func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 
 // holds returns an error unless m may be written to b.
 func (b *Buffer) holds(m envelope) error {
-	typed := m.size > 0 && m.elem != elem.TypeUint8 && b.Type != elem.TypeUint8 && b.Type != elem.None
-	if typed && m.elem != b.Type {
+	if m.tag > privateTag {
+		return b.holdsExactly(m)
+	}
+	if b.clashes(m) {
 		return fmt.Errorf("%w: rank %d sent %v with tag %d, and the buffer holds %v",
 			errs.ErrMismatch, m.source, m.elem, m.tag, b.Type)
 	}
@@ -172,4 +174,9 @@ func (b *Buffer) holds(m envelope) error {
 			errs.ErrTruncated, m.source, m.elem.Count(m.size), m.elem, m.tag, b.Type.Count(b.Len()), b.Type)
 	}
 	return nil
+}
+
+// clashes reports whether m has a type that b may not receive.
+func (b *Buffer) clashes(m envelope) bool {
+	return m.elem != b.Type && m.size > 0 && m.elem != elem.TypeUint8 && b.Type != elem.TypeUint8 && b.Type != elem.None
 }

@@ -64,10 +64,11 @@ func Finished(status Status, err error) *Request {
 // sent is the request of every send that completed at once.
 var sent = Finished(Status{}, nil)
 
-// Operation is what a request was started for: a collective or a message.
+// Operation is what a request was started for: a collective, an exchange or a message.
 type Operation struct {
 	Collective bool
 	Kind       transport.Kind
+	Exchange   bool
 
 	Receives, Synchronous, Persistent bool
 	Rank, Tag                         int
@@ -147,7 +148,7 @@ func (r *Request) cancel(cause error) {
 		}
 	case r.transfer != nil:
 		r.transfer.withdraw(cause)
-	case r.run != nil:
+	case r.run != nil, r.op.Exchange && !r.done:
 		g.revoke(cause)
 	case r.watch != nil:
 		r.watch.end(cause)

@@ -237,6 +237,9 @@ func (r *run) start() (transport.State, error) {
 	if !insists {
 		return transport.Done, fmt.Errorf("no transport runs %v", r.call.Shape)
 	}
+	if r.call.Strided && r.declined == nil {
+		r.declined = errors.New("a rank's buffers are strided")
+	}
 	// The call still takes its turn: ranks that called something else must hear of it.
 	r.refusal = errs.Invalidf("--gpu-collectives is %s, which cannot run %v: %v",
 		e.gpu.Offload, r.call.Shape, cmp.Or(r.declined, transport.ErrDeclined))

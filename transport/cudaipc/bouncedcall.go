@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/transport"
 )
@@ -19,14 +18,15 @@ type bouncedCall struct {
 	plan      plan // on the program's buffers, until begin moves it to the parts
 	cause     error
 
-	send, recv address // this rank's buffers
-	width      int     // of a piece
-	done       int     // bytes of each block that have been through the plan
+	send, recv extent // this rank's buffers
+	width      int    // of a piece
+	done       int    // bytes of each block that have been through the plan
 }
 
 // bounced returns the task that takes over from p, which cause kept from running.
 func (t *Transport) bounced(call *transport.Call, p plan, cause error) *bouncedCall {
-	c := &bouncedCall{transport: t, plan: p, cause: cause, send: p.send[p.rank], recv: p.recv[p.rank]}
+	c := &bouncedCall{transport: t, plan: p, cause: cause}
+	c.send, c.recv = extent{p.send[p.rank], call.Send.Layout()}, extent{p.recv[p.rank], call.Recv.Layout()}
 	c.call, c.task, c.then = call, &t.bounce, (*bouncedCall).offer
 	if why := c.barred(); why != fine {
 		c.task = transport.Ended(why)
@@ -114,22 +114,17 @@ func (c *bouncedCall) next() int { return min(c.width, c.call.Bytes()-c.done) }
 // shuttle copies out the piece of finished bytes that ends at done, and copies in
 // the next. In a part, the blocks of a piece lie end to end.
 func (c *bouncedCall) shuttle(finished int) (transport.State, error) {
-	t, p, size := c.transport, &c.plan, c.call.Bytes()
-	var out, in []address
+	p, size := &c.plan, c.call.Bytes()
+	var pairs []extent
 	for block := 0; finished > 0 && block*size < c.call.Recv.Len(); block++ {
-		out = append(out, c.recv.plus(block*size+c.done-finished), p.recv[p.rank].plus(block*finished))
+		pairs = append(pairs, c.recv.part(block*size+c.done-finished, finished), p.recv[p.rank].plus(block*finished).run(finished))
 	}
 	next := c.next()
 	for block := 0; next > 0 && block*size < c.call.Send.Len(); block++ {
-		in = append(in, p.send[p.rank].plus(block*next), c.send.plus(block*size+c.done))
+		pairs = append(pairs, p.send[p.rank].plus(block*next).run(next), c.send.part(block*size+c.done, next))
 	}
-	j := &job{queue: func(pointers []cuda.Ptr) error {
-		if err := t.copyPairs(finished)(pointers[:len(out)]); err != nil {
-			return err
-		}
-		return t.copyPairs(next)(pointers[len(out):])
-	}}
-	j.request(t, append(out, in...))
+	j := new(job)
+	j.copies(c.transport, pairs)
 	return c.follow(j, (*bouncedCall).shuttled)
 }
 

@@ -64,10 +64,10 @@ func (m *bouncedMove) advance(p *piece) transport.State {
 		t.bounce.spare, p.hop = append(t.bounce.spare, p.slot), nil
 	case (p.hops == 1) == m.push:
 		own := new(job)
-		own.copy(t, m.local.plus(p.at), p.slot, p.bytes, m.push)
+		own.copy(t, m.local.part(p.at, p.bytes), p.slot.run(p.bytes), m.push)
 		p.hop = own
 	default:
-		p.hop = m.order(p.slot, p.at, p.bytes)
+		p.hop = m.order(p.slot.run(p.bytes), p.at)
 	}
 	return transport.Moved
 }

@@ -18,11 +18,12 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 		return transport.Ended(errTooManyRanks)
 	}
 	c := &collective{transport: t}
+	export := !call.Strided // peers then touch nothing but the bounce buffer
 	var err error
-	if c.send, err = t.locate(call.Send, true); err != nil {
+	if c.send, err = t.locate(call.Send, export); err != nil {
 		return transport.Ended(err)
 	}
-	if c.recv, err = t.locate(call.Recv, true); err != nil {
+	if c.recv, err = t.locate(call.Recv, export); err != nil {
 		return transport.Ended(err)
 	}
 	call.Group.Expose()
@@ -69,6 +70,9 @@ func (c *collective) begin(err error) (transport.State, error) {
 		return transport.Done, err
 	}
 	c.plan = c.transport.newPlan(c.call, c.ballots)
+	if c.call.Strided {
+		return c.end(strided)
+	}
 	if c.plan.swapsInPlace() {
 		return c.end(inPlace)
 	}

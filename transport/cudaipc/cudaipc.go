@@ -5,6 +5,8 @@
 // are kept in a bounded cache (lease.go), and the owner has them closed before it
 // frees the memory (exports.go). What cannot be mapped goes through a fixed bounce
 // buffer (bounce.go), and failing that is declined with the reason (verdict.go).
+// A strided message is copied by a kernel, straight from one layout to the other
+// (extent.go), and a strided collective goes through the bounce buffer.
 //
 // A GPU takes about 140 µs to switch between processes, so of the ranks that
 // share one, the lower end of a message copies it, and in a collective only the
@@ -21,6 +23,7 @@ import (
 	"github.com/gorun-hpc/gorun/internal/config"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/repack"
 	"github.com/gorun-hpc/gorun/ipccache"
 	"github.com/gorun-hpc/gorun/transport"
 	"github.com/gorun-hpc/gorun/transport/cudaipc/internal/kernels"
@@ -38,6 +41,7 @@ type Transport struct {
 	device  *cuda.Device
 	process cuda.ProcessID
 	stream  cuda.Stream
+	repack  *repack.Kernel
 	// The peers' bounce buffers live as long as the peers do, so mapping them pins
 	// nothing, and they are outside the bounds of the cache.
 	bounceMappings *mappings
@@ -116,7 +120,7 @@ func (t *Transport) open() error {
 	if t.stream, err = device.Driver().NewStream(device.Context()); err != nil {
 		return err
 	}
-	t.device, t.process = device, device.Process()
+	t.device, t.process, t.repack = device, device.Process(), repack.New(device)
 	t.kernels = sync.OnceValues(func() (*kernels.Set, error) {
 		defer t.loaded.Store(true)
 		return kernels.Load(device)
@@ -157,7 +161,7 @@ func (t *Transport) Close() error {
 
 	t.device.RemoveHolder((*holder)(t))
 	driver, context := t.device.Driver(), t.device.Context()
-	err := errors.Join(t.closeErr, t.bounce.free(), driver.DestroyStream(context, t.stream))
+	err := errors.Join(t.closeErr, t.bounce.free(), t.repack.Close(), driver.DestroyStream(context, t.stream))
 	for _, event := range t.spareEvents {
 		err = errors.Join(err, driver.DestroyEvent(context, event))
 	}

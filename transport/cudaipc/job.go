@@ -66,12 +66,29 @@ func (j *job) finish(err error) (transport.State, error) {
 }
 
 // copy makes j a copy from a to b, or if forth is not set, from b to a.
-func (j *job) copy(t *Transport, a, b address, bytes int, forth bool) {
+func (j *job) copy(t *Transport, a, b extent, forth bool) {
 	if forth {
 		a, b = b, a
 	}
-	j.queue = t.copyPairs(bytes)
-	j.request(t, []address{a, b})
+	j.copies(t, []extent{a, b})
+}
+
+// copies makes j a series of copies. The extents alternate between a destination and its source.
+func (j *job) copies(t *Transport, pairs []extent) {
+	j.queue = func(pointers []cuda.Ptr) (err error) {
+		for i := 0; i < len(pairs) && err == nil; i += 2 {
+			err = t.queueCopy(pairs[i].at(pointers[i]), pairs[i+1].at(pointers[i+1]))
+		}
+		return err
+	}
+	addresses, gaps := make([]address, len(pairs)), false
+	for i := range pairs {
+		addresses[i], gaps = pairs[i].address, gaps || pairs[i].layout.Strided()
+	}
+	if gaps && !t.repack.Loaded() {
+		j.alongside(t, t.loadRepack)
+	}
+	j.request(t, addresses)
 }
 
 // copyPairs returns a job's queue function for pointers that alternate between

@@ -19,7 +19,8 @@ func (t *Transport) Describe(d transport.Descriptor, peer int, b transport.Buffe
 		return d, false // staging meets the same error, and reports it
 	}
 	t.exports.lend(&a, peer)
-	return a.appendTo(d), true
+	e := extent{a, b.Layout()}
+	return e.appendTo(d), true
 }
 
 // Pulls implements transport.Mover. On one GPU the lower rank copies, and
@@ -45,11 +46,12 @@ func (t *Transport) Move(spec transport.Move) transport.Task {
 	if err != nil {
 		return transport.Ended(err)
 	}
-	m := &move{buffer: spec.Local, local: local, remote: decodeAddress(spec.Peer, spec.Remote), bytes: spec.Local.Len(), push: spec.Push}
-	if t.shareGPU(&m.local, &m.remote) && t.rank < spec.Peer {
+	m := &move{buffer: spec.Local, local: extent{local, spec.Local.Layout()}, bytes: spec.Local.Len(), push: spec.Push}
+	m.remote = decodeExtent(spec.Peer, spec.Remote).part(0, m.bytes)
+	if t.shareGPU(&local, &m.remote.address) && t.rank < spec.Peer {
 		t.drivenPeers[spec.Peer] = true
 	}
-	m.copy(t, m.local, m.remote, m.bytes, m.push)
+	m.copy(t, m.local, m.remote, m.push)
 	return m
 }
 
@@ -58,7 +60,7 @@ func (t *Transport) Move(spec transport.Move) transport.Task {
 type move struct {
 	job
 	buffer        transport.Buffer
-	local, remote address
+	local, remote extent
 	bytes         int
 	push          bool
 
@@ -83,7 +85,7 @@ func (m *move) Poll() (state transport.State, err error) {
 	}
 	if why == noHandle && m.detour == nil {
 		if own, err := t.locate(m.buffer, true); err == nil && own.exported() {
-			m.detour = m.order(own, 0, m.bytes)
+			m.detour = m.order(extent{own, m.local.layout}, 0)
 			return transport.Moved, nil
 		}
 	}
@@ -92,7 +94,7 @@ func (m *move) Poll() (state transport.State, err error) {
 }
 
 // order has the peer copy between own and its buffer's bytes from at on.
-func (m *move) order(own address, at, bytes int) transport.Task {
-	passive := m.remote.base + cuda.Ptr(m.remote.offset+at)
-	return m.transport.place(m.remote.owner, order{actor: own, passive: passive, bytes: bytes, push: m.push})
+func (m *move) order(own extent, at int) transport.Task {
+	passive := m.remote.part(at, own.layout.Size)
+	return m.transport.place(passive.owner, order{actor: own, passive: passive.at(passive.base + cuda.Ptr(passive.offset)), push: m.push})
 }

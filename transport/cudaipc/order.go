@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/repack"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -15,29 +16,26 @@ import (
 // is not done until every order has had its reply.
 type order struct {
 	ticket  ticket
-	actor   address  // the Move's own buffer, or a slot of its bounce buffer
-	passive cuda.Ptr // in the passive end's process
-	bytes   int
-	push    bool // from actor to passive, and not the other way
+	actor   extent      // the Move's own buffer, or a slot of its bounce buffer
+	passive repack.Side // in the passive end's process
+	push    bool        // from actor to passive, and not the other way
 }
 
 // A ticket pairs an order with its reply.
 type ticket uint64
 
 func (o *order) encode() []byte {
-	b := notice(pleaseCopy, o.ticket)
-	b = binary.LittleEndian.AppendUint64(b, uint64(o.passive))
-	b = binary.LittleEndian.AppendUint64(b, uint64(o.bytes))
-	return o.actor.appendTo(append(b, bit(o.push)))
+	b := append(o.actor.appendTo(notice(pleaseCopy, o.ticket)), bit(o.push))
+	return appendLayout(binary.LittleEndian.AppendUint64(b, uint64(o.passive.First)), o.passive.Layout)
 }
 
 func decodeOrder(actor int, ticket ticket, b []byte) order {
+	passive := b[extentBytes+1:]
 	return order{
 		ticket:  ticket,
-		passive: cuda.Ptr(binary.LittleEndian.Uint64(b)),
-		bytes:   int(binary.LittleEndian.Uint64(b[8:])),
-		push:    b[16] != 0,
-		actor:   decodeAddress(actor, b[17:]),
+		actor:   decodeExtent(actor, b),
+		push:    b[extentBytes] != 0,
+		passive: repack.Side{First: cuda.Ptr(binary.LittleEndian.Uint64(passive)), Layout: decodeLayout(passive[8:])},
 	}
 }
 
@@ -65,7 +63,7 @@ func (t *Transport) place(peer int, o order) transport.Task {
 	o.ticket = t.lastTicket
 	r := &reply{peer: peer}
 	t.replies[o.ticket] = r
-	t.exports.lend(&o.actor, peer)
+	t.exports.lend(&o.actor.address, peer)
 	t.post(peer, o.encode())
 	return r
 }
@@ -98,7 +96,10 @@ func (t *Transport) endOrders(peer int) {
 func (t *Transport) serve(orders []order) {
 	leases := make([]lease, len(orders))
 	for i, o := range orders {
-		if l := &leases[i]; !l.try(t, []address{o.actor}) {
+		if o.passive.Strided() || o.actor.layout.Strided() {
+			t.loadRepack()
+		}
+		if l := &leases[i]; !l.try(t, []address{o.actor.address}) {
 			l.acquire()
 		}
 	}
@@ -124,11 +125,11 @@ func (t *Transport) copyAll(orders []order, leases []lease) []error {
 		if results[i] = max(leases[i].refusal, t.barred(o.actor.owner)).err(); results[i] != nil {
 			continue
 		}
-		dst, src := leases[i].pointers()[0], o.passive
+		dst, src := o.actor.at(leases[i].pointers()[0]), o.passive
 		if o.push {
 			dst, src = src, dst
 		}
-		results[i] = driver.Copy(context, dst, src, o.bytes, t.stream)
+		results[i] = t.queueCopy(dst, src)
 	}
 	if err := driver.SyncStream(context, t.stream); err != nil {
 		for i := range results {

@@ -19,6 +19,7 @@ const (
 	noHandle
 	notOpened
 	inPlace
+	strided
 
 	// These are the bounce buffer's own.
 	bounceOff
@@ -40,6 +41,7 @@ var reasons = [failed + 1]string{
 	noHandle:       "a peer's buffer has no IPC handle, as in pool, VMM and managed memory",
 	notOpened:      "the driver would not map a peer's allocation",
 	inPlace:        "an Alltoall in place needs the bounce buffer",
+	strided:        "a collective on strided buffers needs the bounce buffer",
 	bounceOff:      "there is no bounce buffer (--bounce-bytes is 0)",
 	bounceBusy:     "a collective of another communicator has the bounce buffer",
 	bounceTooSmall: "the bounce buffer is too small for so many ranks (see --bounce-bytes)",

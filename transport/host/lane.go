@@ -44,17 +44,19 @@ func newPinnedLane(d *cuda.Device) (*lane, error) {
 
 // newPageableLane returns a lane whose copies are slower, and may have finished
 // when they return. It is not on the Go heap, since the driver keeps its address.
-func newPageableLane(d *cuda.Device) (*lane, error) {
-	memory, err := unix.Mmap(-1, 0, laneBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+func newPageableLane(d *cuda.Device, bytesInChunk int) (*lane, error) {
+	size := 2 * roundUp(bytesInChunk, page)
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return nil, fmt.Errorf("mapping %d bytes for staging: %w", laneBytes, err)
+		return nil, fmt.Errorf("mapping %d bytes for staging: %w", size, err)
 	}
 	return (&lane{device: d, memory: memory}).divide()
 }
 
 func (l *lane) divide() (_ *lane, err error) {
+	half := len(l.memory) / 2
 	for i := range l.chunks {
-		l.chunks[i].bytes = l.memory[i*chunkBytes:][:chunkBytes]
+		l.chunks[i].bytes = l.memory[i*half:][:half]
 		if l.chunks[i].event, err = l.device.Driver().NewEvent(l.device.Context()); err != nil {
 			return nil, errors.Join(err, l.free())
 		}

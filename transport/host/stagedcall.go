@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/gorun-hpc/gorun/transport"
@@ -8,7 +9,7 @@ import (
 
 // Start implements transport.Offload.
 func (s *Staging) Start(call *transport.Call) transport.Task {
-	if !call.Device {
+	if !call.Device && !call.Strided {
 		return nil
 	}
 	// The widest buffer of any rank decides, so that all cut the blocks alike.
@@ -16,23 +17,38 @@ func (s *Staging) Start(call *transport.Call) transport.Task {
 	if call.Kind.Scatters() || call.Kind.Gathers() {
 		blocks = call.Group.Size()
 	}
-	width := chunkBytes / blocks / cellBytes * cellBytes
-	return &stagedCall{staging: s, call: call, width: width, pieces: ceilDiv(call.Bytes(), width)}
+	// A piece is whole elements, so large records may take more room than a chunk has.
+	width := max(call.Type.Count(chunkBytes/blocks/cellBytes*cellBytes), 1) * call.Type.Size()
+	return &stagedCall{staging: s, call: call, width: width, room: blocks * min(width, call.Bytes()), pieces: ceilDiv(call.Bytes(), width)}
 }
 
-// A stagedCall runs a device collective as a series of host collectives, each on
-// one piece of every block. While one runs, the GPU fetches the piece after it
-// and stores the piece before it.
+// A stagedCall runs a collective on device buffers, or on strided ones, as a series of
+// plain host collectives, each on one piece of every block. While one runs, the GPU
+// fetches the piece after it and stores the piece before it.
 type stagedCall struct {
 	staging  *Staging
 	call     *transport.Call
 	width    int // of a piece
+	room     int // that a piece of every block takes
 	pieces   int
-	down, up *pipe
+	down, up ferry
 
+	opened  bool
 	fetched int // pieces asked for
 	k       int // the piece that is running, or is next
 	running transport.Task
+}
+
+// A ferry carries pieces between the program's buffer and two chunks of host memory.
+// The methods of pipe say what each does.
+type ferry interface {
+	chunk(k int) *chunk
+	fetch(c *chunk, offset int, src transport.Buffer) error
+	store(c *chunk, offset int, dst transport.Buffer) error
+	mark(c *chunk) error
+	landed(c *chunk) (bool, error)
+	drained() (bool, error)
+	Close() error
 }
 
 func (c *stagedCall) Poll() (transport.State, error) {
@@ -40,9 +56,9 @@ func (c *stagedCall) Poll() (transport.State, error) {
 	if state != transport.Done && err == nil {
 		return state, nil
 	}
-	for _, p := range []*pipe{c.down, c.up} {
-		if p != nil {
-			err = errors.Join(err, p.Close())
+	for _, f := range []ferry{c.down, c.up} {
+		if f != nil {
+			err = errors.Join(err, f.Close())
 		}
 	}
 	return transport.Done, err
@@ -50,18 +66,18 @@ func (c *stagedCall) Poll() (transport.State, error) {
 
 func (c *stagedCall) step() (_ transport.State, err error) {
 	switch {
-	case c.down == nil:
-		if c.down, err = c.staging.openPipe(forCollectives, &c.staging.down); err == nil {
-			c.up, err = c.staging.openPipe(forCollectives, &c.staging.up)
+	case !c.opened:
+		if c.opened, err = c.open(); !c.opened {
+			return transport.Waiting, cmp.Or(err, c.call.Group.Err())
 		}
-		return transport.Moved, err
+		return transport.Moved, nil
 	case c.running != nil:
 		if state, err := c.running.Poll(); state != transport.Done || err != nil {
 			return state, err
 		}
 		c.running = nil
 		c.k++
-		return transport.Moved, c.copyPiece(c.k-1, c.call.Recv, c.up, (*pipe).store)
+		return transport.Moved, c.copyPiece(c.k-1, c.call.Recv, c.up, ferry.store)
 	case c.k < c.pieces:
 		return c.startPiece()
 	}
@@ -71,9 +87,37 @@ func (c *stagedCall) step() (_ transport.State, err error) {
 	return transport.Done, nil
 }
 
+// open gets the ferries, and reports whether they are ready for this rank's buffers.
+func (c *stagedCall) open() (bool, error) {
+	s := c.staging
+	if !c.call.Device {
+		c.down, c.up = s.openScratch(c.room), s.openScratch(c.room)
+		return true, nil
+	}
+	strided := c.call.Send.Strided() || c.call.Recv.Strided()
+	if c.down == nil {
+		if open, err := s.open(strided); !open {
+			return false, err
+		}
+		down, err := s.openPipe(forCollectives, &s.down, c.room)
+		if err != nil {
+			return false, err
+		}
+		c.down = down
+		up, err := s.openPipe(forCollectives, &s.up, c.room)
+		if err != nil {
+			return false, err
+		}
+		if c.up = up; !strided || down.lane.pinned && up.lane.pinned {
+			return true, nil
+		}
+	}
+	return s.packer.readyForPageable()
+}
+
 func (c *stagedCall) startPiece() (transport.State, error) {
 	for ; c.fetched <= c.k+1 && c.fetched < c.pieces; c.fetched++ {
-		if err := c.copyPiece(c.fetched, c.call.Send, c.down, (*pipe).fetch); err != nil {
+		if err := c.copyPiece(c.fetched, c.call.Send, c.down, ferry.fetch); err != nil {
 			return transport.Done, err
 		}
 	}
@@ -86,9 +130,8 @@ func (c *stagedCall) startPiece() (transport.State, error) {
 	}
 	lo, hi := c.span(c.k)
 	piece := *c.call
-	piece.Device, piece.Count = false, piece.Type.Count(hi-lo)
-	piece.Send = transport.HostBuffer(in.bytes[:c.blocksIn(c.call.Send)*(hi-lo)])
-	piece.Recv = transport.HostBuffer(out.bytes[:c.blocksIn(c.call.Recv)*(hi-lo)])
+	piece.Device, piece.Strided, piece.Count = false, false, piece.Type.Count(hi-lo)
+	piece.Send, piece.Recv = c.pieceOf(c.call.Send, in, lo, hi), c.pieceOf(c.call.Recv, out, lo, hi)
 	c.running = c.call.Group.Nest(piece)
 	return transport.Moved, nil
 }
@@ -99,18 +142,29 @@ func (c *stagedCall) span(k int) (lo, hi int) {
 
 func (c *stagedCall) blocksIn(b transport.Buffer) int { return b.Len() / c.call.Bytes() }
 
-// copyPiece starts a copy between piece k of each block of b and p's chunk, where
+// usable reports whether the pieces of b can be used where they are.
+func (c *stagedCall) usable(b transport.Buffer) bool { return b.Host() != nil && c.blocksIn(b) == 1 }
+
+// pieceOf returns what stands for b in the call on bytes [lo, hi) of each block.
+func (c *stagedCall) pieceOf(b transport.Buffer, through *chunk, lo, hi int) transport.Buffer {
+	if c.usable(b) {
+		return b.Sub(lo, hi)
+	}
+	return transport.HostBuffer(through.bytes[:c.blocksIn(b)*(hi-lo)])
+}
+
+// copyPiece starts a copy between piece k of each block of b and f's chunk, where
 // they lie end to end.
-func (c *stagedCall) copyPiece(k int, b transport.Buffer, p *pipe, start func(*pipe, *chunk, int, transport.Buffer) error) error {
-	if b.Len() == 0 {
+func (c *stagedCall) copyPiece(k int, b transport.Buffer, f ferry, start func(ferry, *chunk, int, transport.Buffer) error) error {
+	if b.Len() == 0 || c.usable(b) {
 		return nil
 	}
 	lo, hi := c.span(k)
 	for block := range c.blocksIn(b) {
 		at := block * c.call.Bytes()
-		if err := start(p, p.chunk(k), block*(hi-lo), b.Sub(at+lo, at+hi)); err != nil {
+		if err := start(f, f.chunk(k), block*(hi-lo), b.Sub(at+lo, at+hi)); err != nil {
 			return err
 		}
 	}
-	return p.mark(p.chunk(k))
+	return f.mark(f.chunk(k))
 }

@@ -4,7 +4,10 @@ import "github.com/gorun-hpc/gorun/transport"
 
 // Source implements transport.Stager.
 func (s *Staging) Source(b transport.Buffer) (transport.Source, error) {
-	p, err := s.openPipe(forSending, &s.down)
+	if open, err := s.open(b.Strided()); !open {
+		return nil, err
+	}
+	p, err := s.openPipe(forSending, &s.down, chunkBytes)
 	if p == nil {
 		return nil, err
 	}
@@ -39,7 +42,10 @@ func (s *source) Discard(n int) { s.read += n }
 
 // Sink implements transport.Stager.
 func (s *Staging) Sink(b transport.Buffer) (transport.Sink, error) {
-	p, err := s.openPipe(forReceiving, &s.up)
+	if open, err := s.open(b.Strided()); !open {
+		return nil, err
+	}
+	p, err := s.openPipe(forReceiving, &s.up, chunkBytes)
 	if p == nil {
 		return nil, err
 	}

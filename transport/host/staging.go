@@ -6,17 +6,23 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/repack"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
 // Staging is a Stager and an Offload for device buffers. It passes them through
 // a capped pool of pinned memory, with the GPU's copies overlapping the host's.
 // It leaves the driver alone until it is given a buffer.
+//
+// It also runs collectives on strided host buffers, which it packs in the same pieces.
 type Staging struct {
 	env transport.Env
 
 	pool     pool
 	down, up cuda.Stream // a stream for each direction, so that the two overlap
+	packer   packer
+
+	spareScratch []*scratch
 }
 
 // NewStaging returns the factory of the staging transport, which pins at most
@@ -41,7 +47,7 @@ func (s *Staging) Close() error {
 	if s.pool.device == nil {
 		return nil
 	}
-	err := s.pool.close()
+	err := errors.Join(s.packer.close(), s.pool.close())
 	for _, stream := range []cuda.Stream{s.down, s.up} {
 		if stream != 0 {
 			err = errors.Join(err, s.pool.device.Driver().DestroyStream(s.pool.device.Context(), stream))
@@ -50,27 +56,40 @@ func (s *Staging) Close() error {
 	return err
 }
 
+// open reports whether pipes can be opened yet. If not, Env.Wake will be called.
+func (s *Staging) open(strided bool) (bool, error) {
+	if s.pool.device == nil {
+		gpu, err := s.env.GPU()
+		if err != nil {
+			return false, err
+		}
+		device := (*cuda.Device)(gpu)
+		s.pool.open(device)
+		s.packer = packer{env: s.env, device: device, kernel: repack.New(device)}
+	}
+	if strided {
+		return s.packer.ready()
+	}
+	return true, nil
+}
+
 // openPipe returns a pipe on the stream at *stream, or nil if a message has to
 // wait for a lane. A collective never waits: one of another group that has the
-// lanes here may be waiting for them on a rank where this one has them.
-func (s *Staging) openPipe(u use, stream *cuda.Stream) (*pipe, error) {
-	if s.pool.device == nil {
-		device, err := s.env.GPU()
-		if err != nil {
-			return nil, err
-		}
-		s.pool.open((*cuda.Device)(device))
-	}
+// lanes here may be waiting for them on a rank where this one has them. And only
+// a collective may ask for more than chunkBytes in a chunk.
+func (s *Staging) openPipe(u use, stream *cuda.Stream, bytesInChunk int) (_ *pipe, err error) {
 	driver, context := s.pool.device.Driver(), s.pool.device.Context()
 	if *stream == 0 {
-		var err error
 		if *stream, err = driver.NewStream(context); err != nil {
 			return nil, err
 		}
 	}
-	l, err := s.pool.get(u)
+	var l *lane
+	if bytesInChunk <= chunkBytes {
+		l, err = s.pool.get(u)
+	}
 	if l == nil && err == nil && u == forCollectives {
-		l, err = newPageableLane(s.pool.device)
+		l, err = newPageableLane(s.pool.device, bytesInChunk)
 	}
 	if l == nil {
 		return nil, err
@@ -78,7 +97,7 @@ func (s *Staging) openPipe(u use, stream *cuda.Stream) (*pipe, error) {
 	return &pipe{staging: s, driver: driver, context: context, stream: *stream, lane: l}, nil
 }
 
-// A pipe is a lane with the stream that its copies run on.
+// A pipe is a lane with the stream that its copies run on. It is the ferry of device buffers.
 type pipe struct {
 	staging *Staging
 	driver  cuda.Driver
@@ -93,12 +112,18 @@ func (p *pipe) chunk(k int) *chunk { return &p.lane.chunks[k%2] }
 // fetch starts copying src to c at offset.
 func (p *pipe) fetch(c *chunk, offset int, src transport.Buffer) error {
 	c.inFlight = true
+	if src.Strided() {
+		return p.pack(c.bytes[offset:][:src.Len()], src)
+	}
 	return p.driver.CopyToPinned(p.context, c.bytes[offset:][:src.Len()], cuda.Ptr(src.Device()), p.stream)
 }
 
 // store starts copying c at offset to dst.
 func (p *pipe) store(c *chunk, offset int, dst transport.Buffer) error {
 	c.inFlight = true
+	if dst.Strided() {
+		return p.unpack(dst, c.bytes[offset:][:dst.Len()])
+	}
 	return p.driver.CopyFromPinned(p.context, cuda.Ptr(dst.Device()), c.bytes[offset:][:dst.Len()], p.stream)
 }
 

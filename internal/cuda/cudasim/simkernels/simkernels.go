@@ -1,5 +1,5 @@
-// Package simkernels gives a simulated machine twins of cudaipc's reduction
-// kernels. Like reduce.cu, it knows only the bytes that a launch passes.
+// Package simkernels gives a simulated machine twins of gorun's own kernels.
+// Like those, it knows only the bytes that a launch passes.
 package simkernels
 
 import (
@@ -23,8 +23,9 @@ type job struct {
 	Scans, Averages    uint32
 }
 
-// Define gives m a twin for every reduction kernel.
+// Define gives m a twin for every kernel.
 func Define(m *cudasim.Machine) {
+	m.Define("repack", repack)
 	for _, op := range elem.Ops() {
 		for _, t := range elem.Types() {
 			name := t

@@ -50,8 +50,8 @@ func waitOnChannels(ctx context.Context, reqs []*collective.Request) error {
 	return collective.Waitall(ctx, reqs...)
 }
 
-// run receives the messages in reverse order. Each is a window on one array, a word further
-// on than the last, so that a flood needs little memory. What they hold is not checked.
+// run receives the messages in reverse order. Their buffers are windows on one array, which
+// overlap so that a flood needs little memory. So only the statuses are checked.
 func (f flood) run(ctx context.Context, c *collective.Comm) (err error) {
 	array, reqs := collective.Slice(make([]byte, f.bytes+8*f.n)), make([]*collective.Request, f.n)
 	window := func(tag int) collective.Buffer { return array.Sub(8*tag, 8*tag+f.bytes) }

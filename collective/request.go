@@ -118,7 +118,7 @@ func Waitall(ctx context.Context, reqs ...*Request) error {
 }
 
 // Waitany waits until one of the requests is over, sets it to nil in reqs, and returns
-// its index and what its Wait returns. Of several it picks one at random, so that none
+// its index and what its Wait returns. Of several it may pick any, and none
 // starves. The index is -1 if all are nil, and with an error if ctx ends, which cancels nothing.
 //
 // The requests may belong to different Comms. To start persistent ones again, pass a copy of their slice.

@@ -257,7 +257,7 @@ func TestEachStartLooksAtADeviceBufferAgain(t *testing.T) {
 	})
 }
 
-func TestSmallExchangesDoNotAllocate(t *testing.T) {
+func TestSmallMessagesAndRequestsDoNotAllocate(t *testing.T) {
 	ranks(1).Processes(t, func(ctx context.Context, c *collective.Comm) (err error) {
 		in, out := collective.Slice(make([]byte, 64)), collective.Slice(make([]byte, 64))
 		recv, send := c.RecvInit(in, 0, 0), c.SendInit(out, 0, 0)

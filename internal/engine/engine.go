@@ -53,6 +53,7 @@ type Engine struct {
 	serial     uint32                   // of the last offer
 	open       int                      // requests that are not done
 	finished   uint64                   // requests so far
+	hints      []int                    // for Waitany
 	blamed     bool
 	closing    bool
 

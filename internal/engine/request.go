@@ -51,6 +51,7 @@ type Request struct {
 	unseen   bool // it is persistent, and the program has not asked for the end of this round
 	selected bool // the program has its signal, which counts as a sleeper
 	sleepers int32
+	hint     int           // 1 more than its place in the last long Waitany, or 0
 	signal   chan struct{} // made on demand, closed when done
 	status   Status
 	err      error
@@ -125,6 +126,9 @@ func (r *Request) finish(err error) {
 	r.fence.release()
 	r.done, r.err = true, err
 	r.buffer, r.transfer, r.run, r.watch = Buffer{}, nil, nil, nil
+	if e := r.group.engine; r.hint > 0 {
+		e.hints, r.hint = append(e.hints, r.hint-1), 0
+	}
 	if r.signal != nil || r.sleepers > 0 {
 		r.wakeSleepers()
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// scansPerPoll keeps messages flowing while a long list of requests is searched.
-const scansPerPoll = 256
+// longSet is how many requests a search passes between polls. In a set that is longer
+// it also has them leave a hint when they finish, which spares later searches the way.
+const longSet = 256
 
 // A waitSet is the requests of a Waitany. They may belong to several engines, so its
 // methods run without a lock, and hold one at a time.
@@ -43,18 +44,15 @@ func Waitany(ctx context.Context, n int, at func(int) *Request) (int, error) {
 	}
 }
 
-// search returns a request that is done, or else -1 and the engines of all. It starts
-// anywhere, so that none starves and a loop does not cross the same nils every time.
+// search returns a request that is done, or else -1 and the engines of all.
 func (s waitSet) search(engines []sighting) (int, []sighting) {
-	if s.len == 0 {
-		return -1, nil
-	}
 	var held heldEngine
 	defer held.release()
-	i, pending := rand.IntN(s.len), 0
-	for range s.len {
-		if i++; i == s.len {
-			i = 0
+	start, pending := s.sample(), 0
+	for step := range s.len {
+		i := start + step
+		if i >= s.len {
+			i -= s.len
 		}
 		r := s.at(i)
 		if r == nil {
@@ -67,14 +65,51 @@ func (s waitSet) search(engines []sighting) (int, []sighting) {
 		if held.take(e) && !slices.ContainsFunc(engines, func(seen sighting) bool { return seen.engine == e }) {
 			engines, pending = append(engines, sighting{e, e.finished}), 0
 		}
-		if !r.done && pending%scansPerPoll == 0 {
-			e.progress()
-		}
-		if pending++; r.done {
+		if r.done {
 			return i, nil
 		}
+		if s.len > longSet {
+			r.hint = i + 1
+		}
+		if pending%longSet == 0 {
+			if e.progress(); r.done {
+				return i, nil
+			}
+			if i, ok := s.followHints(e); ok {
+				return i, nil
+			}
+		}
+		pending++
 	}
 	return -1, engines
+}
+
+// sample returns where a search starts. That is at random so that no request starves,
+// and if possible not among the nils that a loop has left.
+func (s waitSet) sample() (i int) {
+	for range s.len/longSet + min(s.len, 1) {
+		if i = rand.IntN(s.len); s.at(i) != nil {
+			break
+		}
+	}
+	return i
+}
+
+// followHints looks where requests of e lay that have finished. A hint may be stale, or
+// meant for another set.
+func (s waitSet) followHints(e *Engine) (int, bool) {
+	for s.len > longSet && len(e.hints) > 0 {
+		i := e.hints[0]
+		if e.hints = e.hints[1:]; len(e.hints) == 0 {
+			e.hints = nil
+		}
+		if i < s.len {
+			if r := s.at(i); r != nil && r.group != nil && r.group.engine == e && r.done {
+				return i, true
+			}
+		}
+	}
+	return 0, false
 }
 
 // spinOn makes progress until an engine has finished another request, or ctx ends.

@@ -37,11 +37,15 @@ func (b *builder) wait() { b.open = false }
 // block, which in place is there already.
 func (b *builder) copy(dst, src Span) {
 	if dst != src && (!b.InPlace || dst.Space != Recv || src.Space != Send) {
-		b.fold(dst, b.list(src))
+		b.out.srcs = append(b.out.srcs, src)
+		b.fold(dst, b.lastSources(1))
 	}
 }
 
-func (b *builder) combine(dst, left, right Span) { b.fold(dst, b.list(left, right)) }
+func (b *builder) combine(dst, left, right Span) {
+	b.out.srcs = append(b.out.srcs, left, right)
+	b.fold(dst, b.lastSources(2))
+}
 
 // foldRanks folds the inputs of the first n ranks at once.
 func (b *builder) foldRanks(dst Span, n int, input func(rank int) Span) {
@@ -52,7 +56,7 @@ func (b *builder) foldRanks(dst Span, n int, input func(rank int) Span) {
 	}
 }
 
-// fold keeps srcs, which must come from list or listRanks.
+// fold keeps srcs, which must be in the Schedule's own memory.
 func (b *builder) fold(dst Span, srcs []Span) {
 	if dst.Len() == 0 {
 		return
@@ -67,18 +71,13 @@ func (b *builder) fold(dst Span, srcs []Span) {
 	b.wait()
 }
 
-func (b *builder) list(srcs ...Span) []Span {
-	s := b.out
-	s.srcs = append(s.srcs, srcs...)
-	return s.srcs[len(s.srcs)-len(srcs):]
-}
+func (b *builder) lastSources(n int) []Span { return b.out.srcs[len(b.out.srcs)-n:] }
 
 func (b *builder) listRanks(n int, input func(rank int) Span) []Span {
-	s := b.out
 	for rank := range n {
-		s.srcs = append(s.srcs, input(rank))
+		b.out.srcs = append(b.out.srcs, input(rank))
 	}
-	return s.srcs[len(s.srcs)-n:]
+	return b.lastSources(n)
 }
 
 func (b *builder) messageStep() *Step {

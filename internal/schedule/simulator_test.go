@@ -37,6 +37,7 @@ type process struct {
 	segment
 	next, segments int
 	rest           segment // the steps that have not finished
+	running        bool    // the first of those has started
 	sends, recvs   []transfer
 	pending        int
 	// The most steps of messages in a chain that leads to the start of this step, and to its end.
@@ -62,6 +63,11 @@ func simulate(j *job) (cost, error) {
 		s.load(p, rank)
 		if p.segments != s.processes[0].segments && !varies(j.Kind) {
 			return cost{}, errors.New("ranks disagree on the segments")
+		}
+		if p.segments > 0 {
+			if err := s.compile(p); err != nil {
+				return cost{}, fmt.Errorf("rank %d, segment 0: %w", rank, err)
+			}
 		}
 		s.ready = append(s.ready, p)
 	}
@@ -90,7 +96,7 @@ func simulate(j *job) (cost, error) {
 	return c, nil
 }
 
-// load lays out a rank's buffers, and fills its Send.
+// load lays out a rank's buffers, fills its Send, and builds its first segment.
 func (s *simulation) load(p *process, rank int) {
 	p.auditor = newAuditor(s.job, rank)
 	p.segments = s.tuning.segments(&p.Problem)
@@ -104,7 +110,12 @@ func (s *simulation) load(p *process, rank int) {
 			p.base[Recv] = rank * s.Count
 		}
 	}
-	p.memory = make([]cell, p.base[Temp])
+	temp := 0
+	if p.segments > 0 {
+		s.build(p)
+		temp = int(s.cells(s.schedule.Temp))
+	}
+	p.memory = make([]cell, p.base[Temp], p.base[Temp]+temp)
 	for i := range send * s.Count {
 		p.memory[p.base[Send]+i] = cell{input(rank), int32(i)}
 	}
@@ -129,12 +140,17 @@ func (s *simulation) cells(bytes int) int32 {
 	return int32(bytes / s.Width)
 }
 
-func (s *simulation) nextSegment(p *process) error {
+// build makes s.schedule p's next segment.
+func (s *simulation) build(p *process) {
 	s.tuning.build(&s.schedule, &p.Problem, p.next)
 	p.next++
 	if s.tamper != nil {
 		s.tamper(p.Rank, &s.schedule)
 	}
+}
+
+// compile audits s.schedule, and gives it to p with a fresh Temp.
+func (s *simulation) compile(p *process) error {
 	if err := p.audit(&s.schedule); err != nil {
 		return err
 	}
@@ -168,18 +184,19 @@ func (s *simulation) nextSegment(p *process) error {
 // advance finishes p's step, whose messages are done, and runs p until it has to wait.
 func (s *simulation) advance(p *process) error {
 	for p.pending == 0 {
-		if len(p.rest.steps) > 0 {
+		if p.running {
 			n := p.rest.steps[0].words
 			if err := s.fold(p.memory, p.rest.words[:n]); err != nil {
 				return err
 			}
-			p.rest.steps, p.rest.words = p.rest.steps[1:], p.rest.words[n:]
+			p.rest.steps, p.rest.words, p.running = p.rest.steps[1:], p.rest.words[n:], false
 		}
 		for len(p.rest.steps) == 0 {
 			if p.next == p.segments {
 				return nil
 			}
-			if err := s.nextSegment(p); err != nil {
+			s.build(p)
+			if err := s.compile(p); err != nil {
 				return err
 			}
 		}
@@ -193,7 +210,7 @@ func (s *simulation) advance(p *process) error {
 // start posts the messages of p's next step, and delivers those whose other end is waiting.
 func (s *simulation) start(p *process) error {
 	step, list := p.rest.steps[0], p.rest.transfers
-	p.pending, p.started = step.sends+step.recvs, p.finished
+	p.running, p.pending, p.started = true, step.sends+step.recvs, p.finished
 	p.sends, p.recvs, p.rest.transfers = list[:step.sends], list[step.sends:p.pending], list[p.pending:]
 	for _, t := range p.recvs {
 		for i := range t.n {

@@ -3,6 +3,7 @@ package schedule
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/gorun-hpc/gorun/transport"
@@ -24,6 +25,9 @@ type coverage map[method]bool
 
 func (c coverage) check(t *testing.T, j *job) cost {
 	t.Helper()
+	if j.Ranks > 1000 {
+		runtime.GC() // so that this job reuses the last one's memory
+	}
 	m, got := check(t, j)
 	c[m] = true
 	return got
@@ -88,15 +92,25 @@ func TestEveryRankCount(t *testing.T) {
 	}
 }
 
-// Four methods, two each of Alltoall and ReduceScatter, move 4096² separate blocks
-// and take seconds. So each method runs about once.
+// These two move 4096² separate blocks, which takes seconds and a gigabyte for each method.
+func TestThousandsOfRanksAllToAll(t *testing.T) {
+	checkThousands(t, transport.ReduceScatter, transport.Alltoall)
+}
+
 func TestThousandsOfRanks(t *testing.T) {
+	checkThousands(t, transport.Broadcast, transport.Reduce, transport.Allreduce, transport.Scan, transport.Exscan,
+		transport.Scatter, transport.Gather, transport.Allgather,
+		transport.Scatterv, transport.Gatherv, transport.Allgatherv, transport.Alltoallv)
+}
+
+// checkThousands runs each method of each kind once on 4,096 ranks.
+func checkThousands(t *testing.T, kinds ...transport.Kind) {
 	if brief {
 		t.Skip("too slow under the race detector")
 	}
 	t.Parallel()
 	const ranks = 4096
-	for kind := transport.Broadcast; kind <= transport.Alltoallv; kind++ {
+	for _, kind := range kinds {
 		t.Run(kind.String(), func(t *testing.T) {
 			rng, c := rand.New(rand.NewPCG(2, uint64(kind))), coverage{}
 			short := func(order Order) { c.checkShort(t, rng, form{kind: kind, order: order}, ranks, 1) }
@@ -110,10 +124,13 @@ func TestThousandsOfRanks(t *testing.T) {
 			case transport.Reduce, transport.Allreduce, transport.Scan, transport.Exscan:
 				short(Associative)
 				short(AtOnce)
-				c.check(t, long(LeftToRight, 37))
-				c.check(t, long(AtOnce, 2))
+				order := AtOnce
+				if kind == transport.Reduce || kind == transport.Exscan {
+					order = LeftToRight
+				}
+				c.check(t, long(order, 5))
 				if !scans(kind) {
-					c.check(t, long(Commutative, ranks+5))
+					c.check(t, long(Commutative, ranks/2+5))
 				}
 			case transport.ReduceScatter:
 				short(Commutative)

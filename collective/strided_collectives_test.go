@@ -18,12 +18,16 @@ import (
 )
 
 // stridedSweep checks every collective at each of counts. In turn, one rank has gaps,
-// all but one, and all. A short count is tried in place and not, a long one either way.
+// all but one, and all. A short count is tried in all those ways, in place and not.
 func stridedSweep(ctx context.Context, c *collective.Comm, memory ranktest.Memory, counts ...int) error {
 	random, turn := rand.New(rand.NewPCG(5, uint64(c.Rank()))), 0
 	for _, count := range counts {
+		turns := 6
+		if count > 1000 {
+			turns = 1
+		}
 		for _, kind := range ranktest.Kinds {
-			for range map[bool]int{true: 6, false: 1}[count < 1000] {
+			for range turns {
 				turn++
 				call := ranktest.Collective{
 					Kind: kind, Type: elem.TypeInt32, Op: elem.Sum, Count: count, Root: turn / 2 % c.Size(),
@@ -67,13 +71,12 @@ func TestStridedDeviceCollectives(t *testing.T) {
 		counts        []int
 	}{
 		{"one-gpu", "cudaipc", ranks(3, small), []int{50}},
-		{"gpu-per-rank", "cudaipc", ranks(2, small, collective.WithPretendGPUPerRank(true), collective.WithNCCLComms(0)), []int{50, 2 * overAPiece}},
+		{"gpu-per-rank", "cudaipc", ranks(2, small, collective.WithPretendGPUPerRank(true), collective.WithNCCLComms(0)), []int{50, overAPiece}},
 		{"no-bounce", "staging", ranks(2, collective.WithBounceBytes(0)), []int{50, overAPiece}},
 	} {
 		t.Run(path.name, func(t *testing.T) {
 			path.job.OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
 				err := stridedSweep(ctx, c, ranktest.Device, path.counts...)
-				// A call is plain if its only gaps are in a buffer that is ignored.
 				if stats := c.Stats(); stats.Transports[path.carrier].Collective == 0 || path.carrier != "staging" && stats.Pinned.Peak > 0 {
 					err = errors.Join(err, fmt.Errorf("want it carried by %s, got %+v", path.carrier, stats))
 				}

@@ -105,6 +105,18 @@ func TestInterleavedBuffersInFlightTogether(t *testing.T) {
 	}
 }
 
+func TestFacesOfOneArrayInOneSendrecv(t *testing.T) {
+	ranks(1).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+		cells, dims := []int{0, 1, 2, 3, 4, 5, 6, 7}, [3]int{2, 2, 2}
+		exchange := func(axis, index int) error {
+			array := collective.Slice(cells)
+			return errorOf(c.Sendrecv(ctx, array.Face(dims, 2, 1), 0, 0, array.Face(dims, axis, index), 0, 0))
+		}
+		return errors.Join(ranktest.Expect(exchange(1, 0), collective.ErrInvalid, "overlap"), // they share an edge
+			exchange(2, 0), equal("the array", cells, []int{1, 1, 3, 3, 5, 5, 7, 7}))
+	})
+}
+
 func TestSmallStridedMessagesDoNotAllocate(t *testing.T) {
 	ranks(1).Processes(t, func(ctx context.Context, c *collective.Comm) (err error) {
 		array, dims := collective.Slice(make([]float64, 1000)), [3]int{10, 10, 10}

@@ -2,8 +2,8 @@ package transport
 
 // Stager passes device buffers through host memory a chunk at a time, so that
 // any Link can carry them. Source and Sink return nil and no error while all
-// staging memory is in use, or until they call [Env.Wake]; open Sources never keep
-// a Sink from opening, nor the reverse.
+// staging memory is in use, or if [Env.Wake] will tell when to ask again; open
+// Sources never keep a Sink from opening, nor the reverse.
 type Stager interface {
 	Transport
 	Source(b Buffer) (Source, error)

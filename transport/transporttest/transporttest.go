@@ -46,6 +46,9 @@ func Run(t *testing.T, s Subject) {
 	if isLink || isMover || isStager {
 		t.Run("Messages", func(t *testing.T) { l.run(t, l.messages) })
 	}
+	if _, isPacker := sample.(transport.Packer); isPacker {
+		t.Run("Strided", func(t *testing.T) { l.run(t, l.strided(sample)) })
+	}
 	if isOffload {
 		t.Run("Collectives", func(t *testing.T) { l.run(t, l.collectives) })
 		t.Run("Groups", func(t *testing.T) { l.run(t, l.groups) })

@@ -43,8 +43,7 @@ type requestQueue struct {
 }
 
 func (q *requestQueue) add(r *Request) {
-	q.list.push(&r.node, r)
-	if q.index != nil {
+	if q.list.push(&r.node, r); q.index != nil {
 		q.file(r)
 	}
 }
@@ -52,13 +51,9 @@ func (q *requestQueue) add(r *Request) {
 func (q *requestQueue) file(r *Request) { r.cards = q.index.file(r, r.pattern(), nil) }
 
 func (q *requestQueue) remove(r *Request) {
-	q.list.remove(&r.node)
-	if q.index != nil {
-		q.unfile(r)
+	if q.list.remove(&r.node); q.index == nil {
+		return
 	}
-}
-
-func (q *requestQueue) unfile(r *Request) {
 	q.index.discard(r.cards)
 	if r.cards = nil; q.index.oversized() {
 		q.index = nil
@@ -68,20 +63,25 @@ func (q *requestQueue) unfile(r *Request) {
 	}
 }
 
-// find returns the oldest request that m fits, or nil.
-func (q *requestQueue) find(m envelope) *Request {
+// take removes and returns the oldest request that m fits, or nil.
+func (q *requestQueue) take(m envelope) *Request {
 	if q.index == nil {
 		n := q.list.head
 		for scanned := 0; n != nil && scanned < maxScan; n, scanned = n.next, scanned+1 {
-			if m.fits(n.item.pattern()) {
-				return n.item
+			if r := n.item; m.fits(r.pattern()) {
+				q.list.remove(n)
+				return r
 			}
 		}
 		if n == nil {
 			return nil
 		}
 	}
-	return q.lookUp(m)
+	r := q.lookUp(m)
+	if r != nil {
+		q.remove(r)
+	}
+	return r
 }
 
 func (q *requestQueue) lookUp(m envelope) *Request {
@@ -102,8 +102,7 @@ type messageQueue struct {
 }
 
 func (q *messageQueue) add(m *message) {
-	q.list.push(&m.node, m)
-	if q.index != nil {
+	if q.list.push(&m.node, m); q.index != nil {
 		q.file(m)
 	}
 }
@@ -116,13 +115,9 @@ func (q *messageQueue) file(m *message) {
 }
 
 func (q *messageQueue) remove(m *message) {
-	q.list.remove(&m.node)
-	if q.index != nil {
-		q.unfile(m)
+	if q.list.remove(&m.node); q.index == nil {
+		return
 	}
-}
-
-func (q *messageQueue) unfile(m *message) {
 	q.index.discard(m.cards)
 	if m.cards = nil; q.index.oversized() {
 		q.index = nil

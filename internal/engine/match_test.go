@@ -20,7 +20,7 @@ func matchModel(p pattern, m envelope) bool {
 // A matchSide is one of the two queues, beside a slice that is searched from the front.
 type matchSide[T, Q any] struct {
 	add, remove func(*T)
-	find        func(Q) *T
+	take        func(Q) *T
 	indexed     func() bool
 	newItem     func() *T
 	newQuery    func() Q
@@ -30,10 +30,6 @@ type matchSide[T, Q any] struct {
 // check has the queue swell and drain a few times, under searches and removals from anywhere.
 func (s matchSide[T, Q]) check(t *testing.T, seed uint64, random *rand.Rand) (builds int) {
 	var model []*T
-	remove := func(i int) {
-		s.remove(model[i])
-		model = slices.Delete(model, i, i+1)
-	}
 	for _, target := range []int{5, 3 * maxScan, 2, 10 * maxScan, maxScan, 4 * maxScan, 0} {
 		for len(model) != target {
 			if len(model) < target {
@@ -45,12 +41,14 @@ func (s matchSide[T, Q]) check(t *testing.T, seed uint64, random *rand.Rand) (bu
 					break
 				}
 			} else if random.IntN(2) == 0 {
-				remove(random.IntN(len(model)))
+				i := random.IntN(len(model))
+				s.remove(model[i])
+				model = slices.Delete(model, i, i+1)
 				continue
 			}
 			query, wasIndexed := s.newQuery(), s.indexed()
 			i := slices.IndexFunc(model, func(item *T) bool { return s.matches(item, query) })
-			if got := slices.Index(model, s.find(query)); got != i {
+			if got := slices.Index(model, s.take(query)); got != i {
 				t.Fatalf("seed %d: %+v finds item %d of %d, want %d", seed, query, got, len(model), i)
 			}
 			if !wasIndexed && s.indexed() {
@@ -58,8 +56,8 @@ func (s matchSide[T, Q]) check(t *testing.T, seed uint64, random *rand.Rand) (bu
 					t.Fatalf("seed %d: finding item %d of %d built an index", seed, i, len(model))
 				}
 			}
-			if i >= 0 && random.IntN(4) > 0 { // else it was a probe
-				remove(i)
+			if i >= 0 {
+				model = slices.Delete(model, i, i+1)
 			}
 		}
 		if target < 3 && s.indexed() {
@@ -94,7 +92,7 @@ func TestMatchingAgreesWithALinearSearch(t *testing.T) {
 
 		var requests requestQueue
 		requestBuilds += matchSide[Request, envelope]{
-			add: requests.add, remove: requests.remove, find: requests.find,
+			add: requests.add, remove: requests.remove, take: requests.take,
 			indexed: func() bool { return requests.index != nil },
 			newItem: func() *Request {
 				p := newPattern()
@@ -106,7 +104,14 @@ func TestMatchingAgreesWithALinearSearch(t *testing.T) {
 
 		var messages messageQueue
 		messageBuilds += matchSide[message, pattern]{
-			add: messages.add, remove: messages.remove, find: messages.find,
+			add: messages.add, remove: messages.remove,
+			take: func(p pattern) *message {
+				m := messages.find(p)
+				if m != nil {
+					messages.remove(m)
+				}
+				return m
+			},
 			indexed:  func() bool { return messages.index != nil },
 			newItem:  func() *message { return &message{envelope: newEnvelope()} },
 			newQuery: newPattern,
@@ -126,7 +131,7 @@ func TestSteadyTrafficPastALongQueueDoesNotAllocate(t *testing.T) {
 	r := new(Request)
 	allocations := testing.AllocsPerRun(100, func() {
 		q.add(r)
-		q.remove(q.find(envelope{}))
+		q.take(envelope{})
 	})
 	if allocations != 0 || q.index == nil {
 		t.Errorf("%v allocations, with the index %p", allocations, q.index)

@@ -64,12 +64,7 @@ func (g *Group) awaitMessage(ctx context.Context, c *Claim, source, tag int) (St
 	r := e.spareRequests.get()
 	r.begin(g)
 	r.op.Rank, r.op.Tag, r.claim, r.probes = source, tag, c, c == nil
-	if m := g.findOrPost(r); m != nil {
-		if c != nil {
-			g.unexpected.remove(m)
-		}
-		r.report(m)
-	}
+	g.receive(r)
 	return e.settle(ctx, r)
 }
 

@@ -57,30 +57,28 @@ func (g *Group) startRecv(r *Request, b *Buffer, ready fence, source, tag int) {
 	g.receive(r)
 }
 
+// receive gives r the message that it asks for, or else has it wait or fail.
 func (g *Group) receive(r *Request) {
-	if m := g.findOrPost(r); m != nil {
+	var m *message
+	if !g.unexpected.list.empty() {
+		m = g.unexpected.find(r.pattern())
+	}
+	switch source := r.op.Rank; {
+	case g.err != nil:
+		r.finish(g.err)
+	case m == nil && source != AnySource && g.members[source].gone:
+		r.finish(g.lost(source))
+	case m == nil:
+		g.queueOf(r).add(r)
+	case r.probes:
+		r.report(m)
+	case r.claim != nil:
+		g.unexpected.remove(m)
+		r.report(m)
+	default:
 		g.unexpected.remove(m)
 		r.take(m)
 	}
-}
-
-// findOrPost returns the message that r asks for, or else has r wait for it or fail.
-func (g *Group) findOrPost(r *Request) *message {
-	if g.err != nil {
-		r.finish(g.err)
-		return nil
-	}
-	if !g.unexpected.list.empty() {
-		if m := g.unexpected.find(r.pattern()); m != nil {
-			return m
-		}
-	}
-	if source := r.op.Rank; source != AnySource && g.members[source].gone {
-		r.finish(g.lost(source))
-	} else {
-		g.queueOf(r).add(r)
-	}
-	return nil
 }
 
 func (g *Group) queueOf(r *Request) *requestQueue {
@@ -93,12 +91,10 @@ func (g *Group) queueOf(r *Request) *requestQueue {
 // arrive gives an eager frame or an offer to the oldest receive or claim that it fits.
 // If there is none, it keeps it and tells the probes.
 func (g *Group) arrive(arrival envelope, payload []byte, offer *transfer) {
-	r := g.posted.find(arrival)
-	if r != nil {
-		if g.posted.remove(r); r.claim == nil {
-			r.deliver(arrival, payload, offer)
-			return
-		}
+	r := g.posted.take(arrival)
+	if r != nil && r.claim == nil {
+		r.deliver(arrival, payload, offer)
+		return
 	}
 	m := g.engine.spareMessages.get()
 	m.envelope, m.payload, m.offer = arrival, append(m.payload[:0], payload...), offer
@@ -110,8 +106,7 @@ func (g *Group) arrive(arrival envelope, payload []byte, offer *transfer) {
 		return
 	}
 	g.unexpected.add(m)
-	for r := g.probes.find(arrival); r != nil; r = g.probes.find(arrival) {
-		g.probes.remove(r)
+	for r := g.probes.take(arrival); r != nil; r = g.probes.take(arrival) {
 		r.report(m)
 	}
 }
@@ -136,7 +131,7 @@ func (g *Group) forget(m *message) {
 // deliver gives r the message that it matched.
 func (r *Request) deliver(m envelope, payload []byte, offer *transfer) {
 	g := r.group
-	r.status = m.status()
+	r.status = Status{Source: m.source, Tag: m.tag, Count: m.elem.Count(m.size), Bytes: m.size} // m.status is not inlined
 	err := r.buffer.holds(m)
 	if offer != nil && (err != nil || offer.enclosed) {
 		offer.dismiss()

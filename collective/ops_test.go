@@ -167,18 +167,17 @@ func checkByHand(memory ranktest.Memory, sizes ...int) ranktest.Func {
 }
 
 func TestScansMeansAndLocsInSharedMemory(t *testing.T) {
-	for _, n := range []int{1, 3, 7} {
-		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			ranks(n).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
-				// The largest take several chunks of a block, or several pieces of a slice.
-				err := errors.Join(checkByHand(ranktest.Heap, 1, 100, 5000, 270_000)(ctx, c), checkByHand(ranktest.Alloc, 40_000*n)(ctx, c))
-				for name, traffic := range c.Stats().Transports {
-					err = errors.Join(err, equal("the use of "+name, traffic.Collective > 0, name == "shm"))
-				}
-				return err
-			})
-		})
+	check := func(ctx context.Context, c *collective.Comm) error {
+		// The largest take several chunks of a block, or several pieces of a slice.
+		err := errors.Join(checkByHand(ranktest.Heap, 1, 5000, 270_000)(ctx, c), checkByHand(ranktest.Alloc, 34_000*c.Size())(ctx, c))
+		for name, traffic := range c.Stats().Transports {
+			err = errors.Join(err, equal("the use of "+name, traffic.Collective > 0, name == "shm"))
+		}
+		return err
 	}
+	t.Run("alone", func(t *testing.T) { ranks(1).Goroutines(t, check) })
+	t.Run("goroutines", func(t *testing.T) { ranks(3).Goroutines(t, check) })
+	t.Run("processes", func(t *testing.T) { ranks(6).Processes(t, check) })
 }
 
 func TestScansMeansAndLocsOnTheGPU(t *testing.T) {

@@ -94,7 +94,7 @@ func (p *plan) copies() *job {
 // sliceUnit, in elements, keeps the drivers' slices as aligned as their buffers.
 const sliceUnit = 128
 
-// slice folds this rank's slice of all inputs into all outputs, in one launch.
+// slice folds this rank's slice of all inputs into all outputs: in one launch, unless it scans.
 func (p *plan) slice() *job {
 	total, drivers := p.shape.Count, len(p.drivers)
 	width := (total + drivers*sliceUnit - 1) / (drivers * sliceUnit) * sliceUnit
@@ -122,18 +122,19 @@ func (p *plan) blocks() *job {
 	return p.folds(addresses, len(p.send)+1, p.shape.Count)
 }
 
-// folds returns a job with a launch for each run of stride addresses: an input
+// folds returns a job with a reduction for each run of stride addresses: an input
 // of every member, and then the outputs.
 func (p *plan) folds(addresses []address, stride, count int) *job {
 	t, shape, inputs := p.transport, p.shape, len(p.send)
 	j := &job{queue: func(pointers []cuda.Ptr) error {
 		set, err := t.kernels()
 		for ; len(pointers) > 0 && err == nil; pointers = pointers[stride:] {
-			switch dsts, srcs := pointers[inputs:stride], pointers[:inputs]; {
-			case shape.Kind != transport.Scan && shape.Kind != transport.Exscan:
-				err = set.Reduce(t.stream, shape.Type, shape.Op, dsts, srcs, count)
-			case len(dsts) > 0: // an Exscan lacks the first output, and has no use for the last input
+			dsts, srcs := pointers[inputs:stride], pointers[:inputs]
+			if shape.Kind == transport.Scan || shape.Kind == transport.Exscan {
+				// An Exscan lacks the first output, and has no use for the last input.
 				err = set.Scan(t.stream, shape.Type, shape.Op, dsts, srcs[:len(dsts)], count)
+			} else {
+				err = set.Reduce(t.stream, shape.Type, shape.Op, dsts, srcs, count)
 			}
 		}
 		return err

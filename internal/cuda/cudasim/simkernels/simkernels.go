@@ -20,7 +20,6 @@ type job struct {
 	Count, Head, Packs uint64
 	DstCount, SrcCount uint32
 	Dsts, Srcs         [64]uint64
-	Scans, Averages    uint32
 }
 
 // Define gives m a twin for every kernel.
@@ -63,15 +62,6 @@ func run(l *cudasim.Launch, t elem.Type, op elem.Op) error {
 		buffers = append(buffers, memory)
 	}
 	dsts, srcs := buffers[:j.DstCount], buffers[j.DstCount:]
-	if j.Averages != 0 {
-		op = elem.Avg
-	}
-	if j.Scans != 0 {
-		for i, dst := range slices.Backward(dsts) {
-			reduce.Fold(dst, srcs[:i+1], t, op)
-		}
-		return nil
-	}
 	reduce.Fold(dsts[0], srcs, t, op)
 	for _, dst := range dsts[1:] {
 		copy(dst, dsts[0])

@@ -23,9 +23,7 @@ const (
 	srcCountAt = 28
 	dstsAt     = 32
 	srcsAt     = dstsAt + 8*MaxBuffers
-	scansAt    = srcsAt + 8*MaxBuffers
-	averagesAt = scansAt + 4
-	jobBytes   = averagesAt + 4
+	jobBytes   = srcsAt + 8*MaxBuffers
 )
 
 // kernel identifies an entry of reduce.ptx.
@@ -50,7 +48,7 @@ func kernelFor(t elem.Type, op elem.Op) kernel {
 	case (op == elem.Sum || op == elem.Prod) && t.IsInteger():
 		return kernel{op, unsignedOfSize[t.Size()]}
 	case op == elem.Sum || op == elem.Avg:
-		return kernel{elem.Sum, t.Component()}
+		return kernel{op, t.Component()}
 	default:
 		return kernel{op, t}
 	}
@@ -64,7 +62,6 @@ type job struct {
 	kernel             kernel
 	dsts, srcs         []cuda.Ptr
 	count, head, packs int
-	scans, averages    bool
 }
 
 // newJob refuses what would crash a kernel, since that ends CUDA for the process.
@@ -89,7 +86,7 @@ func newJob(t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) (job, err
 
 	k := kernelFor(t, op)
 	size := k.t.Size()
-	j := job{kernel: k, dsts: dsts, srcs: srcs, count: count * (t.Size() / size), averages: op == elem.Avg}
+	j := job{kernel: k, dsts: dsts, srcs: srcs, count: count * (t.Size() / size)}
 	if toAligned := int(-srcs[0] % packBytes); alike && toAligned%size == 0 && !t.IsLoc() {
 		j.head = min(toAligned/size, j.count)
 		j.packs = (j.count - j.head) / j.lanes()
@@ -119,11 +116,5 @@ func (j job) encode(params *[jobBytes]byte) {
 	}
 	for i, p := range j.srcs {
 		order.PutUint64(params[srcsAt+8*i:], uint64(p))
-	}
-	if j.scans {
-		order.PutUint32(params[scansAt:], 1)
-	}
-	if j.averages {
-		order.PutUint32(params[averagesAt:], 1)
 	}
 }

@@ -20,8 +20,6 @@ struct Job {
   uint32_t dst_count, src_count;
   void *dsts[max_buffers];
   const void *srcs[max_buffers];
-  uint32_t scans;    // destination d gets the fold of sources 0 to d, and not of all
-  uint32_t averages; // a Sum of floats is divided by the number of its terms
 };
 
 template <class T> struct Complex { T re, im; };
@@ -40,6 +38,18 @@ template <class T> using Accumulator = typename AccumulatorOf<T>::type;
 
 struct Sum {
   template <class T> static __device__ T apply(T a, T b) { return a + b; }
+};
+
+struct Avg : Sum {
+  // The reciprocal of a power of two is exact, so there a multiplication gives the same bits sooner.
+  template <class T, int lanes> static __device__ void divide(T (&total)[lanes], uint32_t n) {
+    if (n & (n - 1)) {
+      for (T &lane : total) lane /= T(n);
+    } else {
+      const T reciprocal = __uint_as_float((128 - __ffs(n)) << 23);
+      for (T &lane : total) lane *= reciprocal;
+    }
+  }
 };
 
 struct Prod {
@@ -108,34 +118,22 @@ template <class T> struct alignas(pack_bytes) Pack {
   }
 };
 
-// Reduces the unit that starts at element first. Before it writes a result it has read
-// the sources that go into it and the next, which is what lets a destination be one of them.
+// Reduces the unit that starts at element first. It reads every source before it
+// writes, which is what lets a destination be a source.
 template <class Op, class T, class Unit> __device__ __forceinline__ void fold(const Job &job, uint64_t first) {
-  using Total = Accumulator<T>;
   constexpr int lanes = sizeof(Unit) / sizeof(T);
-  Unit next = Unit::load(static_cast<const T *>(job.srcs[0]) + first);
-  Total total[lanes];
-  for (int i = 0; i < lanes; i++) total[i] = next.lane[i];
+  Unit unit = Unit::load(static_cast<const T *>(job.srcs[0]) + first);
+  Accumulator<T> total[lanes];
+  for (int i = 0; i < lanes; i++) total[i] = unit.lane[i];
 #pragma unroll 1
-  for (uint32_t terms = 1, d = 0;; terms++) {
-    const bool whole = terms == job.src_count;
-    if (!whole) next = Unit::load(static_cast<const T *>(job.srcs[terms]) + first);
-    if (whole || job.scans) {
-      Unit result;
-      for (int i = 0; i < lanes; i++) result.lane[i] = total[i];
-      if constexpr (std::is_same_v<Op, Sum> && std::is_floating_point_v<Total>) {
-        if (job.averages) {
-          for (int i = 0; i < lanes; i++) result.lane[i] = total[i] / Total(terms);
-        }
-      }
-#pragma unroll 1
-      do {
-        result.store(static_cast<T *>(job.dsts[d++]) + first);
-      } while (whole && d < job.dst_count);
-      if (whole) return;
-    }
-    for (int i = 0; i < lanes; i++) total[i] = Op::apply(total[i], Total(next.lane[i]));
+  for (uint32_t s = 1; s < job.src_count; s++) {
+    unit = Unit::load(static_cast<const T *>(job.srcs[s]) + first);
+    for (int i = 0; i < lanes; i++) total[i] = Op::apply(total[i], Accumulator<T>(unit.lane[i]));
   }
+  if constexpr (std::is_same_v<Op, Avg>) Avg::divide(total, job.src_count);
+  for (int i = 0; i < lanes; i++) unit.lane[i] = total[i];
+#pragma unroll 1
+  for (uint32_t d = 0; d < job.dst_count; d++) unit.store(static_cast<T *>(job.dsts[d]) + first);
 }
 
 template <class Op, class T> __device__ __forceinline__ void reduce(const Job &job) {
@@ -189,6 +187,7 @@ template <class Op, class T> __device__ __forceinline__ void reduce(const Job &j
   LOC_KERNEL(Op, float64, double)
 
 UNSIGNED(Sum) FLOATS(Sum)
+FLOATS(Avg)
 UNSIGNED(Prod) FLOATS(Prod)
 KERNEL(Prod, complex64, Complex<float>)
 KERNEL(Prod, complex128, Complex<double>)

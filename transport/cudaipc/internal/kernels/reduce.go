@@ -10,7 +10,6 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/elem"
-	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // A driver reads PTX from its own CUDA release or an older one, so generate with
@@ -53,29 +52,8 @@ func Load(d *cuda.Device) (*Set, error) {
 // Only the first use of a kernel allocates.
 func (s *Set) Reduce(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) error {
 	j, err := newJob(t, op, dsts, srcs, count)
-	if err != nil {
+	if err != nil || count == 0 {
 		return err
-	}
-	return s.launch(stream, j)
-}
-
-// Scan is like Reduce, but stores in each dsts[i] the fold of srcs[:i+1]. There are as
-// many of one as of the other, and dsts[i] may equal only srcs[i] or srcs[i+1].
-func (s *Set) Scan(stream cuda.Stream, t elem.Type, op elem.Op, dsts, srcs []cuda.Ptr, count int) error {
-	if len(dsts) != len(srcs) {
-		return errs.Invalidf("%d sources and %d destinations: a scan takes one for each", len(srcs), len(dsts))
-	}
-	j, err := newJob(t, op, dsts, srcs, count)
-	if err != nil {
-		return err
-	}
-	j.scans = true
-	return s.launch(stream, j)
-}
-
-func (s *Set) launch(stream cuda.Stream, j job) error {
-	if j.count == 0 {
-		return nil
 	}
 	f, err := s.function(j.kernel)
 	if err != nil {

@@ -160,7 +160,7 @@ func TestEveryPairAndTripleOfEdgeCases(t *testing.T) {
 				for _, shift := range []int{0, typ.Align() % packBytes} { // in packs, and singly
 					trial{
 						t: typ, op: op, count: typ.Count(len(contents[0])), contents: contents,
-						shifts: []int{0, shift, 0}, dsts: []int{0, 1, 2}, srcs: []int{0, 1, 2}, scans: true,
+						shifts: []int{0, shift, 0, 0}, dsts: []int{1, 2, 3}, srcs: []int{0, 1, 2}, scans: true,
 					}.check(t, s, rng)
 				}
 			})
@@ -176,6 +176,8 @@ func TestReduceMostBuffers(t *testing.T) {
 		c := trial{t: elem.TypeInt32, op: elem.Sum, count: 301, shifts: make([]int, len(order)), dsts: order[:MaxBuffers], srcs: order[MaxBuffers:]}
 		c.check(t, s, rng)
 		c.scans = true
+		c.check(t, s, rng)
+		c.t, c.op = elem.TypeFloat32, elem.Avg // by every divisor
 		c.check(t, s, rng)
 	}, simkernels.Define)
 }

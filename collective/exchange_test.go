@@ -116,6 +116,30 @@ func TestExchangeFillsGhostCells(t *testing.T) {
 	})
 }
 
+func TestExchangeOnTheGPU(t *testing.T) {
+	inBothModes(t, func(t *testing.T, mode collective.Option) {
+		ranks(2, mode).OnGPU(t, onGrids(ranktest.Device, [3]int{3, 4, 5}, []int{3, 7}, []int{2, 1, 1}, []int{1, 1, 2}))
+	})
+}
+
+func TestExchangeRefusesABadDevicePointer(t *testing.T) {
+	ranks(2).Simulated(t, func(ctx context.Context, c *collective.Comm) error {
+		g, err := c.Grid(ctx, []int{0}, []bool{true})
+		if err != nil {
+			return err
+		}
+		region, err := ranktest.NewRegion(c, ranktest.Device, elem.TypeInt64, make([]byte, 32), false)
+		if err != nil {
+			return err
+		}
+		b, want := region.Parts(1, 1, 1, 1), collective.ErrMismatch
+		if c.Rank() == 0 {
+			b[3], want = collective.Device[int64](8, 1), collective.ErrInvalid
+		}
+		return errors.Join(ranktest.Expect(g.Exchange(ctx, b[:2], b[2:]), want), tradeRanks(ctx, g, 1), region.Free())
+	})
+}
+
 // tradeRanks exchanges count copies of each rank's number on a periodic line.
 func tradeRanks(ctx context.Context, g *collective.Grid, count int) error {
 	mine, got := collective.Slice(slices.Repeat([]int{g.Rank()}, count)), make([]int, 2*count)

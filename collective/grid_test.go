@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/collective/collectivetest"
+	"github.com/gorun-hpc/gorun/internal/ranktest"
 )
 
 func mustGrid(t testing.TB, c *collective.Comm, dims []int, periodic ...bool) *collective.Grid {
@@ -33,9 +34,7 @@ func wantAll(t testing.TB, checks ...error) {
 
 func wantFailure(t testing.TB, err, want error, mention string) {
 	t.Helper()
-	if !errors.Is(err, want) || !strings.Contains(err.Error(), mention) {
-		t.Errorf("got %v, want %v with %q", err, want, mention)
-	}
+	wantAll(t, ranktest.Expect(err, want, mention))
 }
 
 func TestGridGeometry(t *testing.T) {

@@ -39,10 +39,23 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// meet returns on rank 1 once the others have sent it word. Unlike a barrier, they
+// cannot still be waiting in it when rank 1 stops them.
+func meet(t testing.TB, c *collective.Comm) {
+	if c.Rank() != 1 {
+		must(t, c.Send(t.Context(), collective.Buffer{}, 1, 1))
+		return
+	}
+	for range c.Size() - 1 {
+		_, err := c.Recv(t.Context(), collective.Buffer{}, collective.AnySource, 1)
+		must(t, err)
+	}
+}
+
 // onRankOne has the other ranks wait for a message that never comes.
 func onRankOne(f func(testing.TB)) body {
 	return func(t testing.TB, c *collective.Comm) {
-		must(t, c.Barrier(t.Context()))
+		meet(t, c)
 		if c.Rank() == 1 {
 			f(t)
 		}
@@ -84,7 +97,7 @@ var innerBodies = map[string]body{
 	}),
 	"failedskip": onRankOne(func(t testing.TB) { t.Fail(); t.SkipNow() }),
 	"context": func(t testing.TB, c *collective.Comm) {
-		must(t, c.Barrier(t.Context()))
+		meet(t, c)
 		if c.Rank() == 1 {
 			t.FailNow()
 		}

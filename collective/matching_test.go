@@ -111,24 +111,27 @@ func cancelMany(n int, start func(c *collective.Comm, tag int) *collective.Reque
 }
 
 type longQueue struct {
-	name string
-	run  ranktest.Func
+	name    string
+	run     ranktest.Func
+	options []collective.Option
 }
 
 func longQueues(n int) []longQueue {
 	big := collective.Slice(make([]byte, offered))
 	return []longQueue{
-		{"posted", flood{n: n, bytes: 8, wait: waitForAll}.run},
-		{"posted-wildcards", flood{n: n, bytes: 8, wildcards: true, wait: waitForAll}.run},
-		{"unexpected", flood{n: n, bytes: 8, early: true, wait: waitForAll}.run},
-		{"unexpected-wildcards", flood{n: n, bytes: 8, early: true, wildcards: true, wait: waitForAll}.run},
-		{"synchronous", flood{n: n, bytes: 8, early: true, synchronous: true, wait: waitForAll}.run},
-		{"posted-offers", flood{n: n, bytes: offered, wait: waitForAll}.run},
-		{"unexpected-offers", flood{n: n, bytes: offered, early: true, wait: waitForAll}.run},
-		{"waitany", flood{n: n, bytes: 8, wait: waitOneByOne}.run},
-		{"done", flood{n: n, bytes: 8, wait: waitOnChannels}.run},
-		{"cancelled-receives", cancelMany(n, func(c *collective.Comm, tag int) *collective.Request { return c.Irecv(nothing, 1, tag) })},
-		{"cancelled-offers", cancelMany(n, func(c *collective.Comm, tag int) *collective.Request { return c.Isend(big, 1, tag) })},
+		{name: "posted", run: flood{n: n, bytes: 8, wait: waitForAll}.run},
+		{name: "posted-wildcards", run: flood{n: n, bytes: 8, wildcards: true, wait: waitForAll}.run},
+		{name: "unexpected", run: flood{n: n, bytes: 8, early: true, wait: waitForAll}.run},
+		{name: "unexpected-wildcards", run: flood{n: n, bytes: 8, early: true, wildcards: true, wait: waitForAll}.run},
+		{name: "synchronous", run: flood{n: n, bytes: 8, early: true, synchronous: true, wait: waitForAll}.run},
+		{name: "posted-offers", run: flood{n: n, bytes: offered, wait: waitForAll}.run},
+		{name: "unexpected-offers", run: flood{n: n, bytes: offered, early: true, wait: waitForAll}.run},
+		{name: "streamed-offers", run: flood{n: n, bytes: offered, early: true, wait: waitForAll}.run,
+			options: []collective.Option{collective.WithSingleCopy(false)}},
+		{name: "waitany", run: flood{n: n, bytes: 8, wait: waitOneByOne}.run},
+		{name: "done", run: flood{n: n, bytes: 8, wait: waitOnChannels}.run},
+		{name: "cancelled-receives", run: cancelMany(n, func(c *collective.Comm, tag int) *collective.Request { return c.Irecv(nothing, 1, tag) })},
+		{name: "cancelled-offers", run: cancelMany(n, func(c *collective.Comm, tag int) *collective.Request { return c.Isend(big, 1, tag) })},
 	}
 }
 
@@ -137,7 +140,7 @@ func BenchmarkLongQueues(b *testing.B) {
 	for _, queue := range longQueues(100_000) {
 		b.Run(queue.name, func(b *testing.B) {
 			for b.Loop() {
-				if err := collective.Run(b.Context(), 2, queue.run); err != nil {
+				if err := collective.Run(b.Context(), 2, queue.run, queue.options...); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -147,7 +150,7 @@ func BenchmarkLongQueues(b *testing.B) {
 
 func TestLongQueuesMatchInReverse(t *testing.T) {
 	for _, queue := range longQueues(1100) {
-		t.Run(queue.name, func(t *testing.T) { ranks(2).Goroutines(t, queue.run) })
+		t.Run(queue.name, func(t *testing.T) { ranks(2, queue.options...).Goroutines(t, queue.run) })
 	}
 }
 
@@ -175,7 +178,9 @@ func TestAFloodOfMessagesArrivesWhole(t *testing.T) {
 			return errors.Join(err, collective.Waitall(ctx, reqs...), region.Check(content), region.Free())
 		}
 	}
-	t.Run("host", func(t *testing.T) { ranks(2).Goroutines(t, test(ranktest.Heap, ranktest.Heap, offered)) })
+	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
+		ranks(2, collective.WithSingleCopy(allowed)).Goroutines(t, test(ranktest.Heap, ranktest.Heap, offered))
+	})
 	t.Run("host-to-device", func(t *testing.T) { ranks(2).Simulated(t, test(ranktest.Heap, ranktest.Device, 16)) })
 	inBothModes(t, func(t *testing.T, mode collective.Option) {
 		ranks(2, mode).OnGPUProcesses(t, test(ranktest.Device, ranktest.Device, 16))

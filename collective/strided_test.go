@@ -105,6 +105,25 @@ func TestInterleavedBuffersInFlightTogether(t *testing.T) {
 	}
 }
 
+// The small messages are packed while a frame of the large one waits for room in the link.
+func TestSmallStridedMessagesPassALargeOne(t *testing.T) {
+	ranks(1).Goroutines(t, func(ctx context.Context, c *collective.Comm) (err error) {
+		const runs = large / 64
+		array, got := ranktest.Pattern(elem.TypeUint8, 65*runs, 0), make([]byte, large)
+		sending, receiving := c.Isend(collective.Slice(array).Strided(runs, 64, 65), 0, 0), c.Irecv(collective.Slice(got), 0, 0)
+		for err == nil && !receiving.Test() {
+			pair := make([]int, 2)
+			_, err = c.Sendrecv(ctx, collective.Slice([]int{1, 2, 3}).Strided(2, 1, 2), 0, 1, collective.Slice(pair), 0, 1)
+			err = errors.Join(err, equal("the small message", pair, []int{1, 3}))
+		}
+		err = errors.Join(err, collective.Waitall(ctx, sending, receiving))
+		for i := 0; i < runs && err == nil; i++ {
+			err = equal("a run", got[64*i:][:64], array[65*i:][:64])
+		}
+		return err
+	})
+}
+
 func TestFacesOfOneArrayInOneSendrecv(t *testing.T) {
 	ranks(1).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
 		cells, dims := []int{0, 1, 2, 3, 4, 5, 6, 7}, [3]int{2, 2, 2}

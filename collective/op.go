@@ -15,7 +15,8 @@ import (
 // gets the same bits, and so does every run of the same job, unless NCCL runs the
 // call: it picks its own order, and rounds at every step. With [WithReproducible]
 // the order is ((rank 0 ∘ rank 1) ∘ rank 2) ∘ ..., whatever the transport, the size
-// of the data and the placement of the ranks.
+// of the data and the placement of the ranks. Only the sign and payload of a NaN
+// may then still differ between a CPU and a GPU.
 type Op struct {
 	code   elem.Op
 	custom *customOp

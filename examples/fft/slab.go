@@ -18,22 +18,27 @@ type slab struct {
 	spectrum []complex128 // every x and z, for y in [y0, y1)
 	y0, y1   int
 
-	// Rank i's part of field is the cells whose y it has in its spectrum, and its
-	// part of spectrum those whose z it has in its field. The first kind is
-	// scattered over the planes, so it travels by way of packed.
-	packed                     []complex128
-	packedParts, spectrumParts []collective.Buffer
+	// Part i of field is the cells that rank i has in its spectrum, and the other
+	// way round. So to transpose the grid is to send one list into the other.
+	fieldParts, spectrumParts []collective.Buffer
 }
 
 func newSlab(c *collective.Comm, g grid) *slab {
 	s := &slab{grid: g, comm: c}
 	s.z0, s.z1 = nas.Share(g.nz, c.Rank(), c.Size())
 	s.y0, s.y1 = nas.Share(g.ny, c.Rank(), c.Size())
-	s.field = make([]complex128, g.nx*g.ny*(s.z1-s.z0))
-	s.spectrum = make([]complex128, g.nx*(s.y1-s.y0)*g.nz)
-	s.packed = make([]complex128, len(s.field))
-	s.packedParts = collective.Slice(s.packed).Parts(nas.Counts(g.ny, g.nx*(s.z1-s.z0), c.Size())...)
-	s.spectrumParts = collective.Slice(s.spectrum).Parts(nas.Counts(g.nz, g.nx*(s.y1-s.y0), c.Size())...)
+	planes, lines := s.z1-s.z0, s.y1-s.y0
+	s.field = make([]complex128, planes*g.ny*g.nx)
+	s.spectrum = make([]complex128, g.nz*lines*g.nx)
+
+	// The parts of spectrum follow one another, since they differ in z. Those of
+	// field differ in y, and so each is a box with a piece of every plane.
+	s.spectrumParts = collective.Slice(s.spectrum).Parts(nas.Counts(g.nz, lines*g.nx, c.Size())...)
+	for rank := range c.Size() {
+		y0, y1 := nas.Share(g.ny, rank, c.Size())
+		box := collective.Slice(s.field).Box([3]int{planes, g.ny, g.nx}, [3]int{0, y0, 0}, [3]int{planes, y1, g.nx})
+		s.fieldParts = append(s.fieldParts, box)
+	}
 	return s
 }
 
@@ -41,8 +46,7 @@ func newSlab(c *collective.Comm, g grid) *slab {
 func (s *slab) forward(ctx context.Context) error {
 	transform(s.field, s.nx, 1, forward)
 	transform(s.field, s.ny, s.nx, forward)
-	s.eachRun(func(field, packed []complex128) { copy(packed, field) })
-	if err := s.comm.Alltoallv(ctx, s.packedParts, s.spectrumParts); err != nil {
+	if err := s.comm.Alltoallv(ctx, s.fieldParts, s.spectrumParts); err != nil {
 		return err
 	}
 	transform(s.spectrum, s.nz, s.nx*(s.y1-s.y0), forward)
@@ -52,24 +56,10 @@ func (s *slab) forward(ctx context.Context) error {
 // backward undoes forward, but for a factor of the number of cells. It spoils spectrum.
 func (s *slab) backward(ctx context.Context) error {
 	transform(s.spectrum, s.nz, s.nx*(s.y1-s.y0), backward)
-	if err := s.comm.Alltoallv(ctx, s.spectrumParts, s.packedParts); err != nil {
+	if err := s.comm.Alltoallv(ctx, s.spectrumParts, s.fieldParts); err != nil {
 		return err
 	}
-	s.eachRun(func(field, packed []complex128) { copy(field, packed) })
 	transform(s.field, s.ny, s.nx, backward)
 	transform(s.field, s.nx, 1, backward)
 	return nil
-}
-
-// eachRun calls f with each rank's part of each plane, and with its place in packed.
-func (s *slab) eachRun(f func(field, packed []complex128)) {
-	rest := s.packed
-	for rank := range s.comm.Size() {
-		lo, hi := nas.Share(s.ny, rank, s.comm.Size())
-		for z := range s.z1 - s.z0 {
-			run := s.field[(z*s.ny+lo)*s.nx : (z*s.ny+hi)*s.nx]
-			f(run, rest[:len(run)])
-			rest = rest[len(run):]
-		}
-	}
 }

@@ -57,7 +57,7 @@ func TestFlags(t *testing.T) {
 	}
 	for args, want := range map[string]string{
 		"--class=C": `--class "C": want S, W, A or B`,
-		"--clas=S":  "unknown flag: --clas",
+		"--size=9":  "unknown flag: --size",
 		"A":         `unexpected argument "A"`,
 	} {
 		if _, err := parseOptions(strings.Fields(args), quiet); err == nil || !strings.Contains(err.Error(), want) {

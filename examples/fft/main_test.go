@@ -51,7 +51,7 @@ func TestFlags(t *testing.T) {
 	}
 	for args, want := range map[string]string{
 		"--class=A": `--class "A": want S or W`,
-		"--clas=S":  "unknown flag: --clas",
+		"--size=9":  "unknown flag: --size",
 		"W":         `unexpected argument "W"`,
 	} {
 		if _, err := parseClass(strings.Fields(args), quiet); err == nil || !strings.Contains(err.Error(), want) {

@@ -71,6 +71,9 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 
 // join makes a rank's Comm. It calls leave if that fails, and else after Close.
 func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) (*Comm, error) {
+	if s.PretendMachines > 1 {
+		job = bootstrap.Divided(job, s.PretendMachines)
+	}
 	c := &Comm{endpoint: &endpoint{printsStats: s.Stats}, size: job.Size()}
 	c.localRank, c.localSize = bootstrap.Local(job.Rank(), job.Size(), job.Machine)
 	c.release = func() error {
@@ -100,8 +103,9 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 
 // agree checks that all ranks will make the same list of transports.
 func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
-	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t and %d added transports",
-		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, len(s.Transports))
+	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t, "+
+		"network %s, encryption %t, %d pretended machines and %d added transports",
+		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, s.Network, s.Encrypt, s.PretendMachines, len(s.Transports))
 	all, err := job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {

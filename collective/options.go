@@ -88,6 +88,42 @@ func WithPinnedBytes(bytes int64) Option {
 	return func(s *setup.Setup) { s.PinnedBytes = bytes }
 }
 
+// Network says which transport carries data between machines.
+type Network = config.Network
+
+const (
+	// AnyNetwork takes UCX if every machine has RDMA hardware, and else TCP. It is the default.
+	AnyNetwork Network = config.AnyNetwork
+	// TCP insists on TCP.
+	TCP Network = config.TCP
+	// UCX insists on UCX: Init fails if a rank cannot start it.
+	UCX Network = config.UCX
+)
+
+// WithNetwork sets --network (GORUN_NETWORK). All ranks must agree.
+func WithNetwork(network Network) Option {
+	return func(s *setup.Setup) { s.Network = network }
+}
+
+// WithInterfaces sets --interface (GORUN_INTERFACE): the interfaces, by name or by
+// subnet, to which connections between machines keep. By default any that works is taken.
+func WithInterfaces(namesOrSubnets ...string) Option {
+	return func(s *setup.Setup) { s.Interfaces = slices.Clone(namesOrSubnets) }
+}
+
+// WithEncrypt sets --encrypt (GORUN_ENCRYPT): whether all that passes between machines
+// goes through TLS. That rules out UCX, and NCCL between machines. All ranks must agree.
+func WithEncrypt(encrypt bool) Option {
+	return func(s *setup.Setup) { s.Encrypt = encrypt }
+}
+
+// WithPretendMachines sets --pretend-machines (GORUN_PRETEND_MACHINES): the ranks of a
+// machine behave as if they were on this many, in equal runs. That lets one machine
+// test the network paths. All ranks must agree.
+func WithPretendMachines(count int) Option {
+	return func(s *setup.Setup) { s.PretendMachines = count }
+}
+
 // WithReproducible sets --reproducible (GORUN_REPRODUCIBLE): whether every reduction
 // combines the ranks strictly from left to right, so that its bits depend on nothing
 // but their data. See [Op]. All ranks must agree.

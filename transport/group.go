@@ -8,6 +8,8 @@ type Group interface {
 	// Peer returns a member's rank in the job, which is how [Env] and the other
 	// roles know it.
 	Peer(rank int) int
+	// Machines returns how many machines the members are on.
+	Machines() int
 	// ID is the same on all members, and 0 for the group of all ranks that a job
 	// starts with. IDs are small: once member 0 has retired a group (see
 	// [Keeper]), a new one may get its ID.

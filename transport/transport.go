@@ -38,6 +38,9 @@ type Factory func(ctx context.Context, env Env) (Transport, error)
 type Env interface {
 	Rank() int
 	Size() int
+	// Machine returns the number of the machine that a rank is on. Only ranks with
+	// the same number may share memory.
+	Machine(rank int) int
 	// Exchange returns what every rank passed, in rank order. Only a Factory
 	// may call it.
 	Exchange(ctx context.Context, mine []byte) ([][]byte, error)

@@ -22,6 +22,8 @@ type Job interface {
 	// Machine returns the number of the machine that a rank is on. It is not
 	// negative, and every rank gets the same answer.
 	Machine(rank int) int
+	// Secret returns 32 bytes that the job's ranks know, and nobody else.
+	Secret() []byte
 	// Exchange gives every rank what each rank passed, in rank order. All ranks
 	// call it the same number of times, one call at a time. If a rank leaves
 	// the job without making the call, the error names it and matches
@@ -55,6 +57,7 @@ func Local(rank, size int, machine func(rank int) int) (localRank, localSize int
 type place struct {
 	rank, size int
 	machines   []int // by rank; nil if there is only one
+	secret     [32]byte
 }
 
 // onOneMachine returns the place of a rank in a job that spans one machine.
@@ -62,6 +65,8 @@ func onOneMachine(rank, size int) place { return place{rank: rank, size: size} }
 
 func (p place) Rank() int { return p.rank }
 func (p place) Size() int { return p.size }
+
+func (p place) Secret() []byte { return p.secret[:] }
 
 func (p place) Machine(rank int) int {
 	if p.machines == nil {
@@ -86,3 +91,26 @@ func (e *leftError) Error() string {
 }
 
 func (e *leftError) Unwrap() error { return errs.ErrPeerFailed }
+
+// Divided returns job with each of its machines cut into the given number of pretended
+// ones, which get equal runs of its ranks.
+func Divided(job Job, parts int) Job {
+	total, seen := map[int]int{}, map[int]int{}
+	for rank := range job.Size() {
+		total[job.Machine(rank)]++
+	}
+	machines := make([]int, job.Size())
+	for rank := range machines {
+		m := job.Machine(rank)
+		machines[rank] = m*parts + seen[m]*parts/total[m]
+		seen[m]++
+	}
+	return divided{job, machines}
+}
+
+type divided struct {
+	Job
+	machines []int
+}
+
+func (d divided) Machine(rank int) int { return d.machines[rank] }

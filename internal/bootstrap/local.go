@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 )
 
 // LocalJob is the Job of a rank that is a goroutine.
@@ -19,8 +20,10 @@ func InProcess(n int) []*LocalJob { return Pretending(n, nil) }
 func Pretending(n int, machines []int) []*LocalJob {
 	m := newMeeting(n)
 	jobs := make([]*LocalJob, n)
+	var secret [32]byte
+	rand.Read(secret[:])
 	for rank := range jobs {
-		jobs[rank] = &LocalJob{place{rank, n, machines}, m}
+		jobs[rank] = &LocalJob{place{rank, n, machines, secret}, m}
 	}
 	return jobs
 }

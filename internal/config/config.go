@@ -21,6 +21,19 @@ const (
 	CUDAIPC GPUCollectives = "cudaipc"
 )
 
+// Network says which transport carries data between machines.
+type Network string
+
+// The choices of Network. All but the first are names of transports.
+const (
+	AnyNetwork Network = "auto"
+	TCP        Network = "tcp"
+	UCX        Network = "ucx"
+)
+
+// MaxPretendMachines is the most parts that a machine may be taken for: one for each of its ranks.
+const MaxPretendMachines = 1024
+
 // MinBounceBytes is the smallest bounce buffer, and the unit that the driver shares memory in.
 const MinBounceBytes = 2 << 20
 
@@ -41,6 +54,10 @@ type Settings struct {
 	BounceBytes       int64
 	PinnedBytes       int64
 	NCCLComms         int
+	Network           Network
+	Interfaces        []string // names or subnets that connections between machines may use; nil means all
+	Encrypt           bool
+	PretendMachines   int  // each machine's ranks behave as if they were on this many
 	Reproducible      bool // reductions keep to one order, whatever runs them
 	SingleCopy        bool // ranks may use process_vm_readv and process_vm_writev
 	Stats             bool // each rank prints its statistics when it ends
@@ -56,6 +73,8 @@ func Defaults() Settings {
 		IPCCacheEntries: 256,
 		IPCCacheBytes:   DeviceShare,
 		PinnedBytes:     64 << 20,
+		Network:         AnyNetwork,
+		PretendMachines: 1,
 		SingleCopy:      true,
 	}
 }

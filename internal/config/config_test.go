@@ -34,6 +34,7 @@ func wantInvalid(t *testing.T, err error, mentions ...string) {
 var unusual = Settings{
 	GPUMode: Staged, GPUs: []int{2, 0, 2}, IPCCacheEntries: 7, IPCCacheBytes: 2 << 30, PinnedBytes: 4<<20 + 1,
 	GPUCollectives: NCCL, PretendGPUPerRank: true, BounceBytes: 0, NCCLComms: 1, Stats: true, Reproducible: true,
+	Network: TCP, Interfaces: []string{"enP2s0", "fd00::/8"}, Encrypt: true, PretendMachines: 2,
 }
 
 func TestFromEnv(t *testing.T) {
@@ -48,6 +49,7 @@ func TestFromEnv(t *testing.T) {
 			"GORUN_IPC_CACHE_BYTES": "2 gib", "GORUN_PINNED_BYTES": "4194305", "GORUN_SINGLE_COPY": "fAlse",
 			"GORUN_GPU_COLLECTIVES": "NCCL", "GORUN_PRETEND_GPU_PER_RANK": "1", "GORUN_BOUNCE_BYTES": "0", "GORUN_NCCL_COMMS": "1 ",
 			"GORUN_STATS": "True", "GORUN_REPRODUCIBLE": "t",
+			"GORUN_NETWORK": "TCP", "GORUN_INTERFACE": " enP2s0, fd00::/8", "GORUN_ENCRYPT": "1", "GORUN_PRETEND_MACHINES": "2",
 		}, unusual},
 	} {
 		setEnv(t, test.variables)
@@ -71,6 +73,10 @@ func TestFromEnvRefusesMalformedValues(t *testing.T) {
 		"GORUN_NCCL_COMMS":           {"-1", "all"},
 		"GORUN_STATS":                {"on"},
 		"GORUN_REPRODUCIBLE":         {"exactly"},
+		"GORUN_NETWORK":              {"ib"},
+		"GORUN_INTERFACE":            {"eth0,", "eth0 eth1", "10.0.0.0/33"},
+		"GORUN_ENCRYPT":              {"tls"},
+		"GORUN_PRETEND_MACHINES":     {"0", "1025"},
 	}
 	for _, setting := range Table() {
 		if len(malformed[setting.Variable]) == 0 {

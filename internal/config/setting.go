@@ -18,17 +18,21 @@ type Setting struct {
 	Help     string
 	Allowed  string // completes "want ..."
 
-	parse  func(s *Settings, text string) error // text is trimmed and in lower case
-	valid  func(s Settings) bool                // nil if every value of the field is
-	format func(s Settings) string
+	keepsCase bool
+	parse     func(s *Settings, text string) error // text is trimmed, and in lower case unless keepsCase
+	valid     func(s Settings) bool                // nil if every value of the field is
+	format    func(s Settings) string
 }
 
-// Set gives the field the value that text spells, ignoring case and
-// surrounding blanks. Otherwise it leaves s alone and returns an error that says
+// Set gives the field the value that text spells, ignoring surrounding blanks
+// and, except in names, case. Otherwise it leaves s alone and returns an error that says
 // what is allowed; the caller adds the text and where it came from.
 func (t Setting) Set(s *Settings, text string) error {
 	changed := *s
-	if t.parse(&changed, strings.ToLower(strings.TrimSpace(text))) != nil || !t.allows(changed) {
+	if !t.keepsCase {
+		text = strings.ToLower(text)
+	}
+	if t.parse(&changed, strings.TrimSpace(text)) != nil || !t.allows(changed) {
 		return fmt.Errorf("want %s", t.Allowed)
 	}
 	*s = changed

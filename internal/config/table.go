@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,6 +76,33 @@ func Table() []Setting {
 		valid:   func(s Settings) bool { return s.NCCLComms >= 0 },
 		format:  func(s Settings) string { return strconv.Itoa(s.NCCLComms) },
 	}, {
+		Flag: "network", Variable: "GORUN_NETWORK", Arg: "NAME",
+		Help:    "what carries data between machines: tcp, ucx, or auto for ucx where there is RDMA hardware",
+		Allowed: "auto, tcp or ucx",
+		parse:   func(s *Settings, text string) error { s.Network = Network(text); return nil },
+		valid:   func(s Settings) bool { return slices.Contains([]Network{AnyNetwork, TCP, UCX}, s.Network) },
+		format:  func(s Settings) string { return string(s.Network) },
+	}, {
+		Flag: "interface", Variable: "GORUN_INTERFACE", Arg: "LIST", keepsCase: true,
+		Help:    "network interfaces or subnets to use between machines, such as eth0 or 10.1.0.0/16",
+		Allowed: "auto, or interface names and subnets with commas between, such as eth0,10.1.0.0/16",
+		parse:   func(s *Settings, text string) error { s.Interfaces = parseInterfaces(text); return nil },
+		valid:   func(s Settings) bool { return !slices.ContainsFunc(s.Interfaces, isNoInterface) },
+		format:  func(s Settings) string { return cmp.Or(strings.Join(s.Interfaces, ","), "auto") },
+	}, {
+		Flag: "encrypt", Variable: "GORUN_ENCRYPT", Switch: true,
+		Help:    "encrypt all that passes between machines, with TLS",
+		Allowed: trueOrFalse,
+		parse:   func(s *Settings, text string) (err error) { s.Encrypt, err = strconv.ParseBool(text); return err },
+		format:  func(s Settings) string { return strconv.FormatBool(s.Encrypt) },
+	}, {
+		Flag: "pretend-machines", Variable: "GORUN_PRETEND_MACHINES", Arg: "COUNT",
+		Help:    "treat the ranks of a machine as if they were on this many, to test the network paths",
+		Allowed: "a whole number from 1 to " + strconv.Itoa(MaxPretendMachines),
+		parse:   func(s *Settings, text string) (err error) { s.PretendMachines, err = strconv.Atoi(text); return err },
+		valid:   func(s Settings) bool { return 1 <= s.PretendMachines && s.PretendMachines <= MaxPretendMachines },
+		format:  func(s Settings) string { return strconv.Itoa(s.PretendMachines) },
+	}, {
 		Flag: "reproducible", Variable: "GORUN_REPRODUCIBLE", Switch: true,
 		Help:    "give each reduction the same bits whatever the transport, size or placement, CPU or GPU",
 		Allowed: trueOrFalse,
@@ -134,4 +163,20 @@ func formatShare(bytes int64) string {
 		return "auto"
 	}
 	return FormatBytes(bytes)
+}
+
+func parseInterfaces(text string) (list []string) {
+	if strings.EqualFold(text, "auto") {
+		return nil
+	}
+	for field := range strings.SplitSeq(text, ",") {
+		list = append(list, strings.TrimSpace(field))
+	}
+	return list
+}
+
+// isNoInterface reports whether text can be neither a subnet nor the name of an interface.
+func isNoInterface(text string) bool {
+	_, err := netip.ParsePrefix(text)
+	return err != nil && (text == "" || strings.ContainsAny(text, "/, \t"))
 }

@@ -110,6 +110,8 @@ func (c *carrier) Rank() int { return c.engine.rank }
 
 func (c *carrier) Size() int { return c.engine.size }
 
+func (c *carrier) Machine(rank int) int { return c.engine.job.Machine(rank) }
+
 func (c *carrier) Exchange(ctx context.Context, mine []byte) ([][]byte, error) {
 	return c.engine.job.Exchange(ctx, mine)
 }

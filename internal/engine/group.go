@@ -18,9 +18,10 @@ type Group struct {
 	rank     int
 	members  []member    // nil until the group is formed
 	ranks    map[int]int // by peer; nil where ranks and peers are the same
-	early    []word      // what came before it was formed
-	gone     []int       // the members that have closed it or left the job
-	deserted time.Time   // when the last of the others did
+	machines int
+	early    []word    // what came before it was formed
+	gone     []int     // the members that have closed it or left the job
+	deserted time.Time // when the last of the others did
 
 	posted     requestQueue // receives and claims
 	probes     requestQueue

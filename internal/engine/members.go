@@ -11,6 +11,8 @@ func (m *members) Size() int { return len(m.members) }
 
 func (m *members) Peer(rank int) int { return m.members[rank].peer }
 
+func (m *members) Machines() int { return m.machines }
+
 // ID is made of member 0's own id for the group, and who that member is.
 func (m *members) ID() int { return int(m.members[0].id)*m.engine.size + m.members[0].peer }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,17 +49,24 @@ func (c crowding) eagerPolls() int {
 
 func measureCrowding(ctx context.Context, job bootstrap.Job) (crowding, error) {
 	type place struct {
-		PID  int64
-		CPUs unix.CPUSet
+		Kernel [36]byte // containers on one host count as machines of their own, and still share its CPUs
+		PID    int64
+		CPUs   unix.CPUSet
 	}
 	mine := place{PID: int64(os.Getpid())}
 	if err := unix.SchedGetaffinity(0, &mine.CPUs); err != nil {
 		return crowding{}, fmt.Errorf("reading the CPU affinity: %w", err)
 	}
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return crowding{}, err
+	}
+	copy(mine.Kernel[:], boot)
 	all, err := bootstrap.Share(ctx, job.Exchange, mine)
 	if err != nil {
 		return crowding{}, err
 	}
+	all = slices.DeleteFunc(all, func(p place) bool { return p.Kernel != mine.Kernel })
 	var cpus unix.CPUSet
 	here := 0
 	for _, p := range all {

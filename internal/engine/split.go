@@ -108,6 +108,11 @@ func (g *Group) form(members []member) {
 		}
 	}
 	g.rank, _ = g.rankOf(e.rank)
+	machines := map[int]bool{}
+	for rank := range members {
+		machines[g.Machine(rank)] = true
+	}
+	g.machines = len(machines)
 	for _, w := range g.early {
 		g.hear(w)
 	}

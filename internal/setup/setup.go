@@ -42,5 +42,8 @@ func New(options []Option) (*Setup, error) {
 	if s.GPUMode == config.Staged && (s.GPUCollectives == config.NCCL || s.GPUCollectives == config.CUDAIPC) {
 		return nil, errs.Invalidf("gpu-collectives is %s, which gpu-mode %s rules out", s.GPUCollectives, s.GPUMode)
 	}
+	if s.Encrypt && s.Network == config.UCX {
+		return nil, errs.Invalidf("network is %s, which cannot encrypt", s.Network)
+	}
 	return s, s.Check()
 }

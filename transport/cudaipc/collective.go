@@ -11,7 +11,7 @@ var errTooManyRanks = fmt.Errorf("%w: its kernels reduce over at most %d ranks",
 
 // Start implements transport.Offload.
 func (t *Transport) Start(call *transport.Call) transport.Task {
-	if !call.Device || call.Op.IsCustom() {
+	if !call.Device || call.Op.IsCustom() || call.Group.Machines() > 1 {
 		return nil
 	}
 	if call.Kind.Reduces() && call.Group.Size() > kernels.MaxBuffers {

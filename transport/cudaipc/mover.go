@@ -11,7 +11,7 @@ var errOnHost = fmt.Errorf("%w: the buffer is in host memory", transport.ErrDecl
 
 // Describe implements transport.Mover.
 func (t *Transport) Describe(d transport.Descriptor, peer int, b transport.Buffer) (transport.Descriptor, bool) {
-	if !b.OnDevice() {
+	if !b.OnDevice() || t.env.Machine(peer) != t.env.Machine(t.rank) {
 		return d, false
 	}
 	a, err := t.locate(b, !t.drivenPeers[peer])

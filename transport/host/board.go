@@ -25,7 +25,7 @@ type slot struct {
 type board struct {
 	memory []byte // the slots, then the blocks
 	rank   int
-	peers  []int // each member's rank in the job
+	peers  []int // each member's rank on the machine
 	slots  [2][]*slot
 	round  uint64 // the last that this rank posted
 	seen   int    // the ranks below this one have posted it too
@@ -33,10 +33,10 @@ type board struct {
 
 func boardBytes(ranks int) int { return roundUp(2*ranks*slotBytes, page) + 2*ranks*blockBytes }
 
-func newBoard(memory []byte, g transport.Group) board {
+func (s *Shm) newBoard(memory []byte, g transport.Group) board {
 	b := board{memory: memory, rank: g.Rank()}
 	for rank := range g.Size() {
-		b.peers = append(b.peers, g.Peer(rank))
+		b.peers = append(b.peers, s.local(g.Peer(rank)))
 		for side := range b.slots {
 			b.slots[side] = append(b.slots[side], overlay[slot](memory, (2*rank+side)*slotBytes))
 		}

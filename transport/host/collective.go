@@ -40,7 +40,7 @@ const (
 
 // Start implements transport.Offload.
 func (s *Shm) Start(call *transport.Call) transport.Task {
-	if call.Device || call.Op.IsCustom() {
+	if call.Device || call.Op.IsCustom() || call.Group.Machines() > 1 {
 		return nil
 	}
 	c, err := s.collectiveOf(call.Group)

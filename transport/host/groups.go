@@ -28,7 +28,7 @@ func (s *Shm) collectiveOf(g transport.Group) (*collective, error) {
 		if err != nil {
 			return nil, fmt.Errorf("with %d communicators in use: %w", len(s.groups), err)
 		}
-		c = &collective{shm: s, group: g, board: newBoard(memory, g), rank: g.Rank(), ranks: g.Size()}
+		c = &collective{shm: s, group: g, board: s.newBoard(memory, g), rank: g.Rank(), ranks: g.Size()}
 		c.inputs, c.outputs = make([][]byte, g.Size()), make([][]byte, g.Size())
 		s.groups[g] = c
 	}

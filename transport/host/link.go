@@ -10,7 +10,7 @@ import (
 const framesPerPoll = 32
 
 // Reaches implements transport.Link.
-func (s *Shm) Reaches(int) bool { return true }
+func (s *Shm) Reaches(peer int) bool { return s.here[peer] >= 0 }
 
 // Limits implements transport.Link.
 func (s *Shm) Limits() transport.Limits {
@@ -19,6 +19,7 @@ func (s *Shm) Limits() transport.Limits {
 
 // Send implements transport.Link.
 func (s *Shm) Send(peer int, h transport.Header, payload []byte) bool {
+	peer = s.local(peer)
 	p := &s.peers[peer]
 	if p.out == nil {
 		s.introduce(peer)
@@ -76,7 +77,7 @@ func (s *Shm) drain(in *consumer, r transport.Receiver) (moved bool) {
 			break
 		}
 		raceAcquire(in.from)
-		if !r.Frame(in.from, c.header, in.payload(c)) {
+		if !r.Frame(s.inJob[in.from], c.header, in.payload(c)) {
 			break
 		}
 		if moved = true; in.drop(c) {
@@ -111,7 +112,7 @@ func (s *Shm) reportDepartures(r transport.Receiver) (moved bool) {
 			return false
 		}
 		raceAcquire(rank)
-		r.Left(rank, s.Died(rank))
+		r.Left(s.inJob[rank], s.Died(s.inJob[rank]))
 		moved = true
 		return true
 	})
@@ -127,7 +128,7 @@ func (s *Shm) Arm() {
 	for _, peer := range s.starved {
 		// The receiver may be computing, and frames alone do not wake it then.
 		s.peers[peer].out.ring.starved.Store(true)
-		s.Nudge(peer)
+		s.nudge(peer)
 	}
 	s.starved = s.starved[:0]
 }
@@ -135,12 +136,14 @@ func (s *Shm) Arm() {
 // wake rings peer's bell if it is armed.
 func (s *Shm) wake(peer int) {
 	if asleep := &s.peers[peer].mailbox.asleep; asleep.Load() && asleep.Swap(false) {
-		s.Nudge(peer)
+		s.nudge(peer)
 	}
 }
 
 // Nudge implements transport.Link.
-func (s *Shm) Nudge(peer int) {
+func (s *Shm) Nudge(peer int) { s.nudge(s.local(peer)) }
+
+func (s *Shm) nudge(peer int) {
 	if peer == s.rank {
 		s.env.Wake()
 	} else if s.bell.ring(peer) != nil {

@@ -8,8 +8,8 @@ import (
 )
 
 // Describe implements transport.Mover.
-func (s *Shm) Describe(d transport.Descriptor, _ int, b transport.Buffer) (transport.Descriptor, bool) {
-	if b.OnDevice() {
+func (s *Shm) Describe(d transport.Descriptor, peer int, b transport.Buffer) (transport.Descriptor, bool) {
+	if b.OnDevice() || !s.Reaches(peer) {
 		return d, false
 	}
 	address, mappable := s.publish(b.Host())
@@ -32,7 +32,7 @@ func (s *Shm) Move(m transport.Move) transport.Task {
 		task = new(move)
 	}
 	*task = move{
-		shm: s, peer: m.Peer, dir: direction(m.Push),
+		shm: s, peer: s.local(m.Peer), dir: direction(m.Push),
 		local: m.Local.Host(), remote: elem.Address(binary.LittleEndian.Uint64(m.Remote)),
 	}
 	return task

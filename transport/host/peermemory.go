@@ -44,9 +44,9 @@ func (s *Shm) view(peer int, address elem.Address, n int) ([]byte, error) {
 	}
 	if len(p.windows) == 0 || len(p.windows[len(p.windows)-1]) < offset+n {
 		if err := p.widenWindow(offset + n); err != nil && !s.alive(peer) {
-			return nil, fmt.Errorf("%w: rank %d has died", errs.ErrPeerFailed, peer)
+			return nil, fmt.Errorf("%w: rank %d has died", errs.ErrPeerFailed, s.inJob[peer])
 		} else if err != nil {
-			return nil, fmt.Errorf("mapping the memory of rank %d: %w", peer, err)
+			return nil, fmt.Errorf("mapping the memory of rank %d: %w", s.inJob[peer], err)
 		}
 	}
 	return p.windows[len(p.windows)-1][offset : offset+n], nil

@@ -39,7 +39,9 @@ func (s *Shm) alive(rank int) bool {
 }
 
 // Died implements transport.Link.
-func (s *Shm) Died(peer int) bool { return presence(s.peers[peer].mailbox.presence.Load()) == died }
+func (s *Shm) Died(peer int) bool {
+	return presence(s.peers[s.local(peer)].mailbox.presence.Load()) == died
+}
 
 // watch looks after the next rank that is present, so that each has one watcher.
 // It also wakes this rank for news that came without a ring of its bell.
@@ -83,7 +85,7 @@ func (s *Shm) announceDeparture(rank int, how presence) {
 		// Ringing every bell would make the end of a job quadratic. A rank that has
 		// written to this one may be waiting for its answer; the rest can be late.
 		if s.peers[rank].mailbox.hasSender(peer) {
-			s.Nudge(peer)
+			s.nudge(peer)
 		} else {
 			s.wake(peer)
 		}

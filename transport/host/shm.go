@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/internal/shmfile"
 	"github.com/gorun-hpc/gorun/transport"
 )
@@ -29,9 +30,13 @@ type ShmOptions struct {
 
 // Shm is a Link, a Mover and an Offload for host buffers, on one segment of
 // memory that all ranks of a machine map.
+//
+// Within it a rank counts on its machine. Only its exported methods speak of the job's.
 type Shm struct {
 	env        transport.Env
 	rank, size int
+	inJob      []int   // by rank here
+	here       []int32 // by rank in the job; negative for those elsewhere
 	file       *os.File
 	segment    segment
 	peers      []neighbour
@@ -69,7 +74,8 @@ type neighbour struct {
 // NewShm returns the factory of the shared-memory transport.
 func NewShm(options ShmOptions) transport.Factory {
 	return func(ctx context.Context, env transport.Env) (transport.Transport, error) {
-		s := &Shm{env: env, rank: env.Rank(), size: env.Size(), groups: map[transport.Group]*collective{}, stop: make(chan struct{})}
+		s := &Shm{env: env, groups: map[transport.Group]*collective{}, stop: make(chan struct{})}
+		s.findNeighbours()
 		if err := s.join(ctx, options); err != nil {
 			return nil, errors.Join(fmt.Errorf("shared memory: %w", err), s.release())
 		}
@@ -77,6 +83,32 @@ func NewShm(options ShmOptions) transport.Factory {
 		s.routines.Go(s.watch)
 		return s, nil
 	}
+}
+
+func (s *Shm) findNeighbours() {
+	machine := s.env.Machine(s.env.Rank())
+	s.here = make([]int32, s.env.Size())
+	for peer := range s.here {
+		if s.here[peer] = -1; s.env.Machine(peer) == machine {
+			s.here[peer], s.inJob = int32(len(s.inJob)), append(s.inJob, peer)
+		}
+	}
+	s.rank, s.size = s.local(s.env.Rank()), len(s.inJob)
+}
+
+func (s *Shm) local(peer int) int { return int(s.here[peer]) }
+
+// exchange is Env.Exchange among the ranks of this machine.
+func (s *Shm) exchange(ctx context.Context, mine []byte) ([][]byte, error) {
+	all, err := s.env.Exchange(ctx, mine)
+	if err != nil {
+		return nil, err
+	}
+	parts := make([][]byte, s.size)
+	for rank, peer := range s.inJob {
+		parts[rank] = all[peer]
+	}
+	return parts, nil
 }
 
 // hello is what ranks tell each other before they share memory.
@@ -87,6 +119,9 @@ type hello struct {
 }
 
 func (s *Shm) join(ctx context.Context, options ShmOptions) (err error) {
+	if s.size > bootstrap.MaxRanks {
+		return fmt.Errorf("%w: %d ranks on one machine; the most is %d", errs.ErrLimit, s.size, bootstrap.MaxRanks)
+	}
 	var mine hello
 	layout := layoutFor(s.size)
 	if s.rank == 0 {
@@ -103,7 +138,7 @@ func (s *Shm) join(ctx context.Context, options ShmOptions) (err error) {
 	if options.SingleCopy {
 		mine.Probe = offerProbe(options.Launcher)
 	}
-	hellos, err := bootstrap.Share(ctx, s.env.Exchange, mine)
+	hellos, err := bootstrap.Share(ctx, s.exchange, mine)
 	if err != nil {
 		return err
 	}
@@ -129,7 +164,7 @@ func (s *Shm) join(ctx context.Context, options ShmOptions) (err error) {
 
 	// This round also keeps rank 0, and its descriptor, until all have opened the segment.
 	next := (s.rank + 1) % s.size
-	reached, err := bootstrap.Share(ctx, s.env.Exchange, options.SingleCopy && hellos[next].Probe.try(s.peers[next].pid))
+	reached, err := bootstrap.Share(ctx, s.exchange, options.SingleCopy && hellos[next].Probe.try(s.peers[next].pid))
 	s.singleCopy = !slices.Contains(reached, false)
 	return err
 }

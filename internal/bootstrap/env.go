@@ -19,6 +19,7 @@ const (
 	envLocalRank = "GORUN_LOCAL_RANK"
 	envLocalSize = "GORUN_LOCAL_SIZE"
 	envSocket    = "GORUN_SOCKET"
+	envSecret    = "GORUN_SECRET"
 )
 
 var launcherVariables = []string{envRank, envSize, envLocalRank, envLocalSize, envSocket}
@@ -28,27 +29,16 @@ func isSet(variable string) bool { return os.Getenv(variable) != "" }
 // launched reports whether this process has any of the launcher's variables.
 func launched() bool { return slices.ContainsFunc(launcherVariables, isSet) }
 
-func (p place) environ() []string {
-	localRank, localSize := Local(p.rank, p.size, p.Machine)
-	return []string{
-		envRank + "=" + strconv.Itoa(p.rank),
-		envSize + "=" + strconv.Itoa(p.size),
-		envLocalRank + "=" + strconv.Itoa(localRank),
-		envLocalSize + "=" + strconv.Itoa(localSize),
-	}
-}
-
-func (p place) String() string { return strings.Join(p.environ(), " ") }
-
 func placeFromEnv() (p place, err error) {
 	if missing := slices.IndexFunc(launcherVariables, func(v string) bool { return !isSet(v) }); missing >= 0 {
 		set := launcherVariables[slices.IndexFunc(launcherVariables, isSet)]
 		return p, errs.Invalidf("%s=%q is set, but %s=\"\": gorun sets both, and nothing else should",
 			set, os.Getenv(set), launcherVariables[missing])
 	}
-	if p.size, err = intFromEnv(envSize, 1, MaxRanks); err != nil {
+	if p.size, err = intFromEnv(envSize, 1, MaxJobRanks); err != nil {
 		return p, err
 	}
+	p.secret = keyFrom(os.Getenv(envSecret))
 	p.rank, err = intFromEnv(envRank, 0, p.size-1)
 	return p, err
 }
@@ -61,16 +51,6 @@ func intFromEnv(variable string, least, most int) (int, error) {
 	}
 	return n, nil
 }
-
-// A socketRef names a rank's end of its connection to the launcher. The inode is
-// there because a rank's children inherit the variable but not the descriptor,
-// whose number they may well use for something else.
-type socketRef struct {
-	fd    int
-	inode uint64
-}
-
-func (s socketRef) String() string { return fmt.Sprintf("%d:%d", s.fd, s.inode) }
 
 // socketFromEnv returns the descriptor of the launcher's socket. It only looks
 // at the descriptor.

@@ -10,7 +10,7 @@ import (
 // body of that length. The version stays first in every version, so that a
 // program and a gorun that do not match can tell.
 const (
-	wireVersion = 1
+	wireVersion = 2
 	headerBytes = 6
 )
 
@@ -18,13 +18,15 @@ type kind uint8
 
 // A rank asks, and the launcher answers. A rank has one question open at a time.
 const (
-	kindHello    kind = iota + 1 // rank: empty
-	kindWelcome                  // launcher: the variables that it gave this rank
-	kindExchange                 // rank: its part
-	kindPart                     // launcher: a part; one frame for each rank, in order
-	kindLeft                     // launcher: the rank that will send no part
-	kindBlame                    // rank: a peer; not answered
-	kindRefused                  // launcher: why it has stopped listening, as text
+	kindHello     kind = iota + 1 // rank: empty
+	kindWelcome                   // launcher: the rank's number, and the machine of each rank
+	kindExchange                  // rank: its part
+	kindPart                      // launcher: a part; one frame for each rank, in order
+	kindLeft                      // launcher: the rank that will send no part
+	kindBlame                     // rank: a peer; not answered
+	kindRefused                   // launcher: why it has stopped listening, as text
+	kindChallenge                 // launcher: random bytes, in answer to a hello
+	kindProof                     // rank: their MAC under the secret, which earns the welcome
 )
 
 type frame struct {
@@ -62,7 +64,7 @@ func (f frame) writeTo(w io.Writer) error {
 	return err
 }
 
-func readFrame(r io.Reader) (frame, error) {
+func readFrame(r io.Reader, maxBytes uint32) (frame, error) {
 	var header [headerBytes]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return frame{}, err
@@ -72,8 +74,8 @@ func readFrame(r io.Reader) (frame, error) {
 			"wire version %d met version %d: build gorun and the program from the same release", header[0], wireVersion))
 	}
 	length := binary.LittleEndian.Uint32(header[2:])
-	if length > MaxExchangeBytes {
-		return frame{}, protocolError(fmt.Sprintf("a frame of %d bytes; the most is %d", length, MaxExchangeBytes))
+	if length > maxBytes {
+		return frame{}, protocolError(fmt.Sprintf("a frame of %d bytes; the most is %d", length, maxBytes))
 	}
 	f := frame{kind(header[1]), make([]byte, length)}
 	_, err := io.ReadFull(r, f.body)

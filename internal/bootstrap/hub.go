@@ -2,13 +2,13 @@ package bootstrap
 
 import (
 	"bufio"
+	"crypto/hmac"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
 )
 
 // NoPeer is the peer of a rank that blamed none.
@@ -16,26 +16,30 @@ const NoPeer = -1
 
 // Hub is the launcher's side of a job: it serves the Job of every rank.
 type Hub struct {
-	size    int
-	meeting *meeting
-	ports   []*Port
-	closed  chan struct{}
-	running sync.WaitGroup
+	seats    []Seat
+	machines []byte // as in a welcome
+	meeting  *meeting
+	ports    []*Port
+	closed   chan struct{}
+	running  sync.WaitGroup
 }
 
 // Port is a Hub's connection to one rank.
 type Port struct {
-	// Socket is the rank's end, for it to inherit. The caller closes it.
+	// Socket is the rank's end of a Port from Open, for it to inherit. The caller closes it.
 	Socket *os.File
 
 	hub     *Hub
-	place   place
-	inode   uint64 // of Socket
-	fd      int    // of conn
-	conn    *os.File
+	seat    Seat
+	pair    *Pair // nil unless the Port is from Open
+	conn    io.ReadWriteCloser
 	replies chan reply    // closed by listen
 	silent  chan struct{} // closed by listen, once the rank has left the meeting
 	blamed  atomic.Int32
+
+	// These belong to listen.
+	challenge []byte // that awaits its proof
+	proven    bool
 }
 
 // A reply is the outcome of a round or, if there is no round, a single frame.
@@ -44,29 +48,47 @@ type reply struct {
 	frame frame
 }
 
-// NewHub returns a Hub for a job of size ranks.
-func NewHub(size int) *Hub {
-	return &Hub{size: size, meeting: newMeeting(size), closed: make(chan struct{})}
+// NewHub returns a Hub for a job of size ranks on one machine.
+func NewHub(size int) *Hub { return NewHubAcross(make([]int, size)) }
+
+// NewHubAcross returns a Hub for a job with a new secret, whose ranks are on the
+// given machines. There are at most MaxJobRanks, numbered from 0 to less than that.
+func NewHubAcross(machines []int) *Hub { return newHub(machines, rand.Text()) }
+
+func newHub(machines []int, secret string) *Hub {
+	seats, crowd := make([]Seat, len(machines)), map[int]int{}
+	for rank, machine := range machines {
+		seats[rank] = Seat{Rank: rank, Size: len(machines), LocalRank: crowd[machine], Secret: secret}
+		crowd[machine]++
+	}
+	for rank, machine := range machines {
+		seats[rank].LocalSize = crowd[machine]
+	}
+	return &Hub{seats: seats, machines: appendMachines(nil, machines), meeting: newMeeting(len(machines)), closed: make(chan struct{})}
 }
 
-// Open starts to serve rank. Calls of Open and Close must not overlap.
+// Seat returns what must be in rank's environment.
+func (h *Hub) Seat(rank int) Seat { return h.seats[rank] }
+
+// Open starts to serve a rank that this process will start. Calls of Open, Serve
+// and Close must not overlap.
 func (h *Hub) Open(rank int) (*Port, error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pair, err := NewPair()
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return nil, err
 	}
-	ours, theirs := fds[0], fds[1]
-	var stat unix.Stat_t
-	if err := errors.Join(unix.Fstat(theirs, &stat), unix.SetNonblock(ours, true)); err != nil {
-		return nil, errors.Join(err, unix.Close(ours), unix.Close(theirs))
-	}
+	p := h.Serve(rank, pair)
+	p.Socket, p.pair = pair.Socket, pair
+	return p, nil
+}
+
+// Serve starts to serve rank over conn, which it takes over: say, a relay to a
+// Pair on another machine. Closing conn must end calls of its Read and Write.
+func (h *Hub) Serve(rank int, conn io.ReadWriteCloser) *Port {
 	p := &Port{
-		Socket:  os.NewFile(uintptr(theirs), "gorun's socket"),
 		hub:     h,
-		place:   onOneMachine(rank, h.size),
-		inode:   stat.Ino,
-		fd:      ours,
-		conn:    os.NewFile(uintptr(ours), "a rank's socket"),
+		seat:    h.seats[rank],
+		conn:    conn,
 		replies: make(chan reply, 2), // room for an answer and a refusal
 		silent:  make(chan struct{}),
 	}
@@ -74,7 +96,7 @@ func (h *Hub) Open(rank int) (*Port, error) {
 	h.ports = append(h.ports, p)
 	h.running.Go(p.listen)
 	h.running.Go(p.answer)
-	return p, nil
+	return p
 }
 
 // Close hangs up on every rank, which kills any that has joined and still runs.
@@ -87,18 +109,17 @@ func (h *Hub) Close() {
 }
 
 // Environ returns the variables by which a process that has Socket as
-// descriptor fd joins the job.
-func (p *Port) Environ(fd int) []string {
-	return append(p.place.environ(), envSocket+"="+socketRef{fd, p.inode}.String())
-}
+// descriptor fd joins the job. The Port must be from Open.
+func (p *Port) Environ(fd int) []string { return p.seat.Environ(p.pair, fd) }
 
 // Exited tells the Hub, before Close, that the rank's process has ended. It
 // returns the peer that the rank blamed since its last Exchange, or that failed
-// that Exchange, or NoPeer.
+// that Exchange, or NoPeer. On a Port from Serve it waits until conn's Read fails,
+// which a relay brings about with Pair.CloseRead.
 func (p *Port) Exited() (blamed int) {
-	// The rank's children may hold its end open. This ends the stream all the
-	// same, after the frames that are already in it.
-	_ = unix.Shutdown(p.fd, unix.SHUT_RD)
+	if p.pair != nil {
+		_ = p.pair.CloseRead()
+	}
 	<-p.silent
 	return int(p.blamed.Load())
 }
@@ -107,7 +128,7 @@ func (p *Port) listen() {
 	var err error
 	for err == nil {
 		var f frame
-		if f, err = readFrame(p.conn); err == nil {
+		if f, err = readFrame(p.conn, MaxExchangeBytes); err == nil {
 			err = p.handle(f)
 		}
 	}
@@ -115,7 +136,7 @@ func (p *Port) listen() {
 		p.replies <- reply{frame: frame{kindRefused, []byte(violation)}}
 	}
 	close(p.replies)
-	p.hub.meeting.leave(p.place.rank)
+	p.hub.meeting.leave(p.seat.Rank)
 	close(p.silent)
 }
 
@@ -124,12 +145,22 @@ func (p *Port) handle(f frame) error {
 	mayAsk := len(p.replies) == 0
 	switch {
 	case f.kind == kindHello && mayAsk:
-		p.replies <- reply{frame: frame{kindWelcome, []byte(p.place.String())}}
+		// A wrapper script may run one program after another, and each says hello.
+		p.challenge, p.proven = []byte(rand.Text()), false
+		p.replies <- reply{frame: frame{kindChallenge, p.challenge}}
+	case f.kind == kindProof && mayAsk && p.challenge != nil:
+		if !hmac.Equal(f.body, prove(keyFrom(p.seat.Secret), p.challenge)) {
+			return protocolError(envSecret + " is not what gorun set it to")
+		}
+		p.challenge, p.proven = nil, true
+		p.replies <- reply{frame: welcomeFrame(p.seat.Rank, p.hub.machines)}
+	case !p.proven:
+		return f.unexpected()
 	case f.kind == kindExchange && mayAsk:
 		p.blamed.Store(NoPeer)
-		p.replies <- reply{round: p.hub.meeting.enter(p.place.rank, f.body)}
+		p.replies <- reply{round: p.hub.meeting.enter(p.seat.Rank, f.body)}
 	case f.kind == kindBlame:
-		peer, err := f.rank(p.hub.size)
+		peer, err := f.rank(p.seat.Size)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,9 @@ import (
 // MaxRanks is the most ranks that one machine runs.
 const MaxRanks = 1024
 
+// MaxJobRanks is the most ranks that a job has, on all its machines.
+const MaxJobRanks = 1 << 16
+
 // MaxExchangeBytes is the most that a rank may pass to one Exchange.
 const MaxExchangeBytes = 64 << 10
 
@@ -33,8 +36,8 @@ type Job interface {
 	// Blame records that an operation failed because peer had left, so that the
 	// job's failure is put down to peer and not to this rank. It does not block.
 	Blame(peer int)
-	// Launcher returns the id of a process that all ranks descend from, or 0
-	// when they share this one.
+	// Launcher returns the id of a process that all ranks of this machine descend
+	// from, or 0 when they share this one or none is known.
 	Launcher() int
 }
 
@@ -59,9 +62,6 @@ type place struct {
 	machines   []int // by rank; nil if there is only one
 	secret     [32]byte
 }
-
-// onOneMachine returns the place of a rank in a job that spans one machine.
-func onOneMachine(rank, size int) place { return place{rank: rank, size: size} }
 
 func (p place) Rank() int { return p.rank }
 func (p place) Size() int { return p.size }

@@ -47,8 +47,10 @@ func openPorts(t *testing.T, size int) []*Port {
 // inherit returns a new descriptor for the rank's end of p.
 func inherit(p *Port) int { return must(unix.Dup(int(p.Socket.Fd()))) }
 
+func (s Seat) place() place { return place{rank: s.Rank, size: s.Size, secret: keyFrom(s.Secret)} }
+
 func dial(t *testing.T, p *Port) *launchedJob {
-	job := must(connect(inherit(p), p.place, func() {}))
+	job := must(connect(inherit(p), p.seat.place(), func() {}))
 	t.Cleanup(func() { _ = job.conn.Close() })
 	return job
 }

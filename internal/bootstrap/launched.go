@@ -50,19 +50,32 @@ func connect(fd int, p place, orphaned func()) (*launchedJob, error) {
 }
 
 func (j *launchedJob) greet() error {
-	if err := (frame{kind: kindHello}).writeTo(j.conn); err != nil {
+	challenge, err := j.ask(frame{kind: kindHello}, kindChallenge)
+	if err != nil {
 		return err
+	}
+	welcome, err := j.ask(frame{kindProof, prove(j.secret, challenge.body)}, kindWelcome)
+	if err != nil {
+		return err
+	}
+	rank, machines, err := welcome.welcome()
+	if err == nil && (rank != j.rank || len(machines) != j.size) {
+		return errs.Invalidf("this process has %s=%d %s=%d, but gorun started it with %[1]s=%[5]d %[3]s=%[6]d",
+			envRank, j.rank, envSize, j.size, rank, len(machines))
+	}
+	j.machines = machines
+	return err
+}
+
+func (j *launchedJob) ask(question frame, want kind) (frame, error) {
+	if err := question.writeTo(j.conn); err != nil {
+		return frame{}, err
 	}
 	f, err := j.read()
-	switch {
-	case err != nil:
-		return err
-	case f.kind != kindWelcome:
-		return f.unexpected()
-	case string(f.body) != j.String():
-		return errs.Invalidf("this process has %v, but gorun started it with %s", j.place, f.body)
+	if err == nil && f.kind != want {
+		err = f.unexpected()
 	}
-	return nil
+	return f, err
 }
 
 // listen reads all the time, and not only during an Exchange, to learn of the
@@ -102,7 +115,7 @@ func (j *launchedJob) readAnswer() (answer, error) {
 }
 
 func (j *launchedJob) read() (frame, error) {
-	f, err := readFrame(j.in)
+	f, err := readFrame(j.in, maxWelcomeBytes)
 	if err == nil && f.kind == kindRefused {
 		err = protocolError("refused: " + string(f.body))
 	}

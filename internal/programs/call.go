@@ -85,9 +85,9 @@ func (g *generator) choices(c *call, count int) []choice {
 }
 
 func (c *call) String() string {
-	s := fmt.Sprintf("%s of %d %v", c.kind.name, c.counts[0][0], c.element)
+	s := fmt.Sprintf("%s of %d %v", c.name, c.counts[0][0], c.element)
 	if c.is(uneven) {
-		s = fmt.Sprintf("%s of %v %v", c.kind.name, c.counts, c.element)
+		s = fmt.Sprintf("%s of %v %v", c.name, c.counts, c.element)
 	}
 	if c.is(reduces) {
 		s += " by " + c.op.name
@@ -101,12 +101,12 @@ func (ch choice) String() string {
 
 func (c *call) features(note func(string)) {
 	for rank, ch := range c.choices {
-		note(fmt.Sprintf("%s, blocking %t", c.kind.name, ch.blocking))
+		note(fmt.Sprintf("%s, blocking %t", c.name, ch.blocking))
 		if c.kind != barrier {
 			ch.send.features(note)
 		}
 		if c.inPlace(rank) {
-			note(c.kind.name + " in place")
+			note(c.name + " in place")
 		}
 	}
 	if c.is(reduces) {

@@ -45,7 +45,7 @@ func TestDefaultSeedsCoverEverything(t *testing.T) {
 func operations() []string {
 	want := []string{
 		"Dup", "Split", "Close", "goroutines", "Cancel", "AnySource", "AnyTag", "ProcNull",
-		"a message to self", "racing senders", "truncation", "a receive of the wrong type",
+		"a message to self", "racing senders", "a burst", "truncation", "a receive of the wrong type",
 	}
 	want = slices.Concat(want, names(ways), names(startingSends), names(blockingSends), names(startingRecvs), names(blockingRecvs))
 	for _, k := range kinds {

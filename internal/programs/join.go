@@ -114,10 +114,10 @@ func (c *call) join(m member, root int, want error) error {
 		return errors.Join(each((*region).check), each((*region).release))
 	}
 	if ch.blocking {
-		r.err = c.kind.call(m.ctx, m.comm, a)
+		r.err = c.call(m.ctx, m.comm, a)
 		return verify()
 	}
-	r.request = c.kind.start(m.comm, a)
+	r.request = c.start(m.comm, a)
 	clear(a.sends)
 	clear(a.recvs)
 	m.flights = append(m.flights, flight{m, []*result{r}, verify})

@@ -24,7 +24,7 @@ func TestDefaultSeedsCoverEverything(t *testing.T) {
 	}{
 		{[]string{"shm", "two-copies"}, slices.Concat(operations(), places(onHost), sizes(20))},
 		{[]string{"schedules", "reproducible"}, slices.Concat(operations(), sizes(22))},
-		{[]string{"sim"}, slices.Concat(operations(), deviceOnly, sizes(21))},
+		{[]string{"sim"}, slices.Concat(operations(), deviceOnly, sizes(20), []string{string(late)})},
 		{[]string{"real"}, slices.Concat(operations(), deviceOnly, sizes(23))},
 		{[]string{"s", "two-copies", "reproducible"}, slices.Concat(reductions(), names(faults))},
 	} {

@@ -24,11 +24,12 @@ const (
 	uploaded    feed = "uploaded"
 	onStream0   feed = "queued on stream 0"
 	onOwnStream feed = "queued on another stream"
+	late        feed = "queued behind a slow kernel"
 )
 
 func (p place) onDevice() bool { return p.memory != ranktest.Heap && p.memory != ranktest.Alloc }
 
-func (p place) queued() bool { return p.feed == onStream0 || p.feed == onOwnStream }
+func (p place) queued() bool { return p.feed != "" && p.feed != uploaded }
 
 func (p place) String() string {
 	s := fmt.Sprintf("%s+%d", p.memory, p.shift)
@@ -123,6 +124,9 @@ func (g *generator) place(from palette, count int) place {
 	}
 	if p.memory == ranktest.Device || p.memory == ranktest.Pool {
 		p.feed = oneOf(g.Rand, uploaded, uploaded, onStream0, onOwnStream)
+		if g.traits.Dawdles && g.chance(10) {
+			p.feed = late
+		}
 	}
 	if from.gaps && count > 0 && !g.chance(3) {
 		p.layout = g.layout(count)

@@ -18,6 +18,7 @@ type Traits struct {
 	Steps    int // roughly
 	Sweep    int // if set, it also has every size around a power of two up to this one
 	GPU      bool
+	Dawdles  bool // it may hold up streams with a [cudatest.Dawdler], which is slow on a real GPU
 	Rounding Rounding
 }
 

@@ -65,7 +65,7 @@ func configurations() []configuration {
 	type options = []collective.Option
 	var (
 		host      = func(r Rounding) Traits { return Traits{MaxRanks: 14, Steps: 150, Rounding: r} }
-		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 100, GPU: true, Rounding: r} }
+		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 100, GPU: true, Dawdles: true, Rounding: r} }
 		card      = func(r Rounding) Traits { return Traits{MaxRanks: 4, Steps: 150, GPU: true, Rounding: r} }
 		sweep     = func(t Traits, greatest int) Traits { t.MaxRanks, t.Steps, t.Sweep = 3, 0, greatest; return t }
 
@@ -97,11 +97,12 @@ func configurations() []configuration {
 		{"reproducible", goroutines, options{reproducible, ranktest.Scheduled()}, host(Reproducible), []uint64{45, 52}, schedules},
 
 		{"sim-cudaipc", simulated, nil, simulator(RankOrder), []uint64{100, 103}, cudaipc},
-		{"sim-sweep", simulated, nil, sweep(simulator(RankOrder), 21), []uint64{1}, cudaipc},
 		{"sim-gpu-per-rank", simulated, apart, simulator(RankOrder), []uint64{110}, cudaipc},
 		{"sim-pairs", simulatedPairs, evicting, simulator(RankOrder), []uint64{123}, cudaipc},
 		{"sim-bounce", simulated, bouncing, simulator(RankOrder), []uint64{128}, bounce},
+		{"sim-bounce-sweep", simulated, bouncing, sweep(simulator(RankOrder), 20), []uint64{1}, bounce},
 		{"sim-staged", simulated, staged, simulator(RankOrder), []uint64{137}, staging},
+		{"sim-staged-sweep", simulated, staged, sweep(simulator(RankOrder), 20), []uint64{4}, staging},
 		{"sim-nccl", simulatedNCCL, nil, simulator(Prescaled), []uint64{147}, nccl},
 		{"sim-nccl-reproducible", simulatedNCCL, options{reproducible}, simulator(Reproducible), []uint64{155}, nccl},
 
@@ -110,6 +111,7 @@ func configurations() []configuration {
 		{"real-goroutines", goroutines, nil, card(RankOrder), []uint64{207}, cudaipc},
 		{"real-gpu-per-rank", processes, apart, card(RankOrder), []uint64{210}, cudaipc},
 		{"real-bounce", processes, bouncing, card(RankOrder), []uint64{214}, bounce},
+		{"real-bounce-sweep", processes, bouncing[:1], sweep(card(RankOrder), 23), []uint64{4}, bounce},
 		{"real-staged", processes, staged, card(RankOrder), []uint64{217}, staging},
 		{"real-nccl", realNCCL, nil, card(Prescaled), []uint64{221}, nccl},
 	}
@@ -144,7 +146,7 @@ func (c configuration) run(t *testing.T, seed uint64) {
 		})
 	}
 	p := Generate(seed, c.traits)
-	c.launch(ranktest.Job{Ranks: p.Ranks, Options: c.options}, t, func(ctx context.Context, world *collective.Comm) error {
+	c.launch(ranktest.Job{Ranks: p.Ranks, Options: c.options, Define: cudatest.DefineDawdle}, t, func(ctx context.Context, world *collective.Comm) error {
 		if err := p.Run(ctx, world); err != nil || p.Ranks == 1 {
 			return err
 		}

@@ -58,7 +58,7 @@ func (t *thread) newRegion(p place, e *element, count int) (r *region, err error
 }
 
 func (r *region) stream() gpu.Stream {
-	if r.place.feed == onOwnStream {
+	if r.place.feed == onOwnStream || r.place.feed == late {
 		return r.thread.stream
 	}
 	return 0
@@ -81,7 +81,11 @@ func (r *region) publish() error {
 		copy(r.host, r.image)
 		return nil
 	case r.place.queued():
-		return errors.Join(gpu.Upload(device, source, r.image), device.Copy(r.base, source, len(r.image), r.stream()))
+		err := gpu.Upload(device, source, r.image)
+		if r.place.feed == late {
+			err = errors.Join(err, r.thread.dawdler.Dawdle(cuda.Stream(r.stream())))
+		}
+		return errors.Join(err, device.Copy(r.base, source, len(r.image), r.stream()))
 	default:
 		return gpu.Upload(device, r.base, r.image)
 	}

@@ -132,7 +132,7 @@ func (f *fork) features(note func(string)) {
 func (f *fork) perform(m member) error {
 	branches, ctx := errgroup.WithContext(m.ctx)
 	for _, steps := range *f {
-		t := &thread{program: m.program, world: m.world, comms: maps.Clone(m.comms)}
+		t := &thread{program: m.program, world: m.world, comms: maps.Clone(m.comms), device: m.device, dawdler: m.dawdler}
 		branches.Go(func() error { return t.run(ctx, steps) })
 	}
 	return branches.Wait()

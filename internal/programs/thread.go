@@ -8,6 +8,8 @@ import (
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/gpu"
+	"github.com/gorun-hpc/gorun/internal/cuda"
+	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 )
 
 // patience is how long one step may take before it counts as hung.
@@ -19,6 +21,7 @@ type thread struct {
 	world   *collective.Comm
 	comms   map[*group]*collective.Comm
 	device  *gpu.Device
+	dawdler *cudatest.Dawdler
 	stream  gpu.Stream
 	spare   []allocation
 	flights []flight
@@ -34,16 +37,27 @@ type member struct {
 }
 
 // Run is the body of a rank. world has p.Ranks ranks.
-func (p *Program) Run(ctx context.Context, world *collective.Comm) error {
+func (p *Program) Run(ctx context.Context, world *collective.Comm) (err error) {
 	t := &thread{program: p, world: world, comms: map[*group]*collective.Comm{p.world: world}}
-	return t.run(ctx, p.steps)
+	if p.traits.GPU {
+		if t.device, err = world.GPU(); err != nil {
+			return err
+		}
+	}
+	if p.traits.Dawdles {
+		device := (*cuda.Device)(t.device)
+		if t.dawdler, err = cudatest.NewDawdler(device.Driver(), device.Context()); err != nil {
+			return err
+		}
+	}
+	if err := t.run(ctx, p.steps); err != nil || t.dawdler == nil {
+		return err
+	}
+	return t.dawdler.Close()
 }
 
 func (t *thread) run(ctx context.Context, steps []step) (err error) {
-	if t.program.traits.GPU {
-		if t.device, err = t.world.GPU(); err != nil {
-			return err
-		}
+	if t.device != nil {
 		if t.stream, err = t.device.NewStream(); err != nil {
 			return err
 		}

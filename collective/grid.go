@@ -14,8 +14,8 @@ import (
 const noRank = -1
 
 // Grid is a Comm whose ranks stand at the points of a Cartesian grid, in row-major
-// order: the last coordinate changes fastest. The Comm is the Grid's own, and Close
-// closes it.
+// order: the last coordinate changes fastest. The Comm is the Grid's own; pass
+// g.Comm to a function that takes one.
 type Grid struct {
 	*Comm
 	axes []gridAxis
@@ -109,6 +109,14 @@ func newGrid(c *Comm, axes []gridAxis) *Grid {
 		axes[i].stride = stride
 	}
 	return &Grid{c, axes}
+}
+
+// Close closes g's Comm. Like [Comm.Close], it does nothing on nil.
+func (g *Grid) Close() error {
+	if g == nil {
+		return nil
+	}
+	return g.Comm.Close()
 }
 
 // Dims returns the number of ranks along each axis.

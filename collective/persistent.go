@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/gorun-hpc/gorun/internal/engine"
+	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // SendInit returns a persistent request: an Isend that each call of [Request.Start]
@@ -35,14 +36,16 @@ func (c *Comm) persistent(b Buffer, op engine.Operation) *Request {
 	}
 }
 
-// Start starts a persistent request, and does nothing with a nil one. Its only error
-// is ErrInvalid, or a GPU's; the outcome of the operation comes from Wait.
+var errStartNil = errs.Invalidf("the request is nil, as Waitany leaves it: give Waitany a copy of the slice")
+
+// Start starts a persistent request. Its only error is ErrInvalid, which a nil request
+// gets too, or a GPU's; the outcome of the operation comes from Wait.
 //
 // The request is then in flight until Wait, Test, Done or the like has said that it is
 // over. Starting it again sooner is refused, and does it no harm.
 func (r *Request) Start() error {
 	if r == nil {
-		return nil
+		return failed("Start", errStartNil)
 	}
 	return failed("Start", r.failed((*engine.Request)(r).Start()))
 }

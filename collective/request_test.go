@@ -205,11 +205,11 @@ func TestPersistentRequestsRepeat(t *testing.T) {
 				out, in := make([]int, count), make([]int, count)
 				reqs := []*collective.Request{
 					c.RecvInit(collective.Slice(in), collective.AnySource, collective.AnyTag), sendInit(collective.Slice(out), peer, 3),
-					nil, c.RecvInit(nothing, collective.ProcNull, 0),
+					c.RecvInit(nothing, collective.ProcNull, 0),
 				}
 				for round, wait := range []func(context.Context, []*collective.Request) error{waitForAll, waitOnChannels, waitForAll, waitOnChannels} {
 					out[count-1] = 10*round + c.Rank()
-					err = errors.Join(err, collective.Startall(reqs...), waitanyError(collective.Waitany(ctx, slices.Clone(reqs))), wait(ctx, reqs))
+					err = errors.Join(err, collective.Startall(reqs...), waitanyError(collective.Waitany(ctx, slices.Clone(reqs))), wait(ctx, append(reqs, nil)))
 					status, waitErr := reqs[0].Wait(ctx)
 					err = errors.Join(err, waitErr, equal("message", in[count-1], 10*round+peer),
 						equal("status", status, collective.Status{Source: peer, Tag: 3, Count: count, Bytes: 8 * count}))

@@ -46,8 +46,11 @@ type customOp struct {
 // [Records] takes. combine sets acc[i] = acc[i] ∘ in[i] for each i, where ∘ is
 // associative. Unless it is also commutative, acc always comes from lower ranks than in.
 //
-// combine gets the data in pieces, on the CPU, and on any goroutine. It must not
-// change in, keep either slice, or communicate. If it panics, the Comm is revoked.
+// combine gets the data in pieces, on the CPU, and on any goroutine. The rank's other
+// communication waits while it runs, so it must not block or use any Comm or Request, even
+// for Stats. Nor may it change in or keep either slice. If it panics, the Comm is revoked.
+//
+// All ranks must pass the same function: they can compare only T and commutative.
 func NewOp[T any](combine func(acc, in []T), commutative bool) Op {
 	custom := &customOp{
 		goType:  reflect.TypeFor[T](),

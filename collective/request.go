@@ -40,8 +40,8 @@ func (r *Request) Done() <-chan struct{} {
 
 // Cancel gives the operation up, without waiting. A message that has not been matched is
 // withdrawn and a collective revokes its Comm; Wait, which is still due, then returns
-// an error that matches context.Canceled. A matched message finishes as usual, as does
-// a small Isend, which leaves at once. On a Request that is nil or over, Cancel does nothing.
+// an error that matches context.Canceled. A matched message finishes as usual, as does a small
+// Isend that has already left. On a Request that is nil or over, Cancel does nothing.
 func (r *Request) Cancel() {
 	if r != nil {
 		(*engine.Request)(r).Cancel()
@@ -121,7 +121,8 @@ func Waitall(ctx context.Context, reqs ...*Request) error {
 // its index and what its Wait returns. Of several it may pick any, and none
 // starves. The index is -1 if all are nil, and with an error if ctx ends, which cancels nothing.
 //
-// The requests may belong to different Comms. To start persistent ones again, pass a copy of their slice.
+// The requests may belong to different Comms. A persistent one is set to nil too, so to
+// start it again, pass a copy of the slice. One that is not in flight counts as over.
 func Waitany(ctx context.Context, reqs []*Request) (int, Status, error) {
 	i, err := engine.Waitany(ctx, len(reqs), func(i int) *engine.Request { return (*engine.Request)(reqs[i]) })
 	if i < 0 {

@@ -35,7 +35,8 @@ func (b Buffer) Strided(blocks, blockLen, stride int) Buffer {
 
 // Box takes b for a 3-D array in row-major order, in which element (i, j, k) is number
 // (i*dims[1]+j)*dims[2]+k, and returns the elements from lo up to but not including hi
-// on each axis, in that order. It is MPI's subarray. The rules of [Buffer.Strided] hold.
+// on each axis, in that order. It is MPI's subarray. b may be longer than the array, so
+// dims that leave out the ghost cells are not noticed. The rules of [Buffer.Strided] hold.
 func (b Buffer) Box(dims, lo, hi [3]int) Buffer {
 	box, why := b.box(dims, lo, hi)
 	if why != "" {

@@ -25,7 +25,8 @@ const journalVariable = "GORUN_TEST_JOURNAL"
 // It starts the test binary again for each rank. There the test runs from its
 // start, passing over earlier calls of RunProcesses, until it comes to this one,
 // where it calls fn and ends. So the code before the call runs once more for every
-// rank, and has to come to the same call each time. Ranks share no variables with
+// rank, and has to come to the same call each time: in a loop over a map, give each
+// case a subtest, or the ranks will run different ones. Ranks share no variables with
 // each other or with the test, and each has its own t.TempDir.
 //
 // The ranks get the test's own flags and -short, but not -v. Their messages, and

@@ -24,7 +24,7 @@ func TestDefaultSeedsCoverEverything(t *testing.T) {
 	}{
 		{[]string{"shm", "two-copies"}, slices.Concat(operations(), places(onHost), sizes(20))},
 		{[]string{"schedules", "reproducible"}, slices.Concat(operations(), sizes(22))},
-		{[]string{"sim"}, slices.Concat(operations(), deviceOnly, sizes(21))},
+		{[]string{"sim"}, slices.Concat(operations(), deviceOnly, sizes(20), []string{string(late)})},
 		{[]string{"real"}, slices.Concat(operations(), deviceOnly, sizes(23))},
 		{[]string{"s", "two-copies", "reproducible"}, slices.Concat(reductions(), names(faults))},
 	} {
@@ -45,7 +45,7 @@ func TestDefaultSeedsCoverEverything(t *testing.T) {
 func operations() []string {
 	want := []string{
 		"Dup", "Split", "Close", "goroutines", "Cancel", "AnySource", "AnyTag", "ProcNull",
-		"a message to self", "racing senders", "truncation", "a receive of the wrong type",
+		"a message to self", "racing senders", "a burst", "truncation", "a receive of the wrong type",
 	}
 	want = slices.Concat(want, names(ways), names(startingSends), names(blockingSends), names(startingRecvs), names(blockingRecvs))
 	for _, k := range kinds {

@@ -133,6 +133,6 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 				PretendGPUPerRank: s.PretendGPUPerRank,
 			}))
 	}
-	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}), host.NewStaging(s.PinnedBytes),
-		engine.NewScheduler(s.Reproducible))
+	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}),
+		engine.NewScheduler(s.Reproducible), host.NewStaging(s.PinnedBytes))
 }

@@ -200,7 +200,7 @@ func (r *run) step() (transport.State, error) {
 	switch {
 	case state != transport.Done:
 	case err == nil:
-		r.group.compared = true
+		r.group.compared = r.group.compared || r.call.Group == transport.Group((*members)(r.group))
 		r.group.engine.offloads[r.offload].traffic.Collective += int64(r.call.Bytes())
 	case errors.Is(err, transport.ErrDeclined):
 		r.task, r.declined = nil, err
@@ -252,6 +252,9 @@ func (r *run) suits(c *carrier) bool {
 	if r.parts != nil {
 		_, schedules := c.offload.(*scheduler)
 		return schedules
+	}
+	if t, ok := r.call.Group.(*team); ok && (c.follows || c.keeper != nil && t.machines > 1) {
+		return false // a Follower has passed on the whole group, and the leaders change with the root
 	}
 	return c.packs || !r.call.Strided
 }

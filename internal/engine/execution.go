@@ -16,12 +16,14 @@ const foldBytes = 256 << 10
 type execution struct {
 	scheduler  *scheduler
 	group      *Group
+	ranks      []int // in the group, of those that take part; nil if all do
 	problem    schedule.Problem
 	reduction  reduction
 	comparison run // comes first, if it has a group
 
 	spaces [2][]transport.Buffer // the parts of Send and of Recv
 	temp   *[]byte
+	used   int // if not 0, the one element of the problem counts only this far; other ranks' may differ
 
 	schedule schedule.Schedule
 	segment  int             // the next to build
@@ -33,10 +35,11 @@ type execution struct {
 	err      error
 }
 
-func (s *scheduler) newExecution(g *Group, kind transport.Kind, root int) *execution {
+func (s *scheduler) newExecution(g transport.Group, kind transport.Kind, root int) *execution {
 	x := s.spares.get()
-	x.scheduler, x.group = s, g
-	x.problem = schedule.Problem{Kind: kind, Rank: g.rank, Ranks: g.Size(), Root: root, Width: 1}
+	x.scheduler = s
+	x.group, x.ranks = groupOf(g)
+	x.problem = schedule.Problem{Kind: kind, Rank: g.Rank(), Ranks: g.Size(), Root: root, Width: 1}
 	return x
 }
 
@@ -107,7 +110,15 @@ func (x *execution) build() {
 	}
 }
 
+// buffer returns what counts of s.
 func (x *execution) buffer(s schedule.Span) transport.Buffer {
+	if x.used > 0 {
+		s.Hi = s.Lo + x.used
+	}
+	return x.room(s)
+}
+
+func (x *execution) room(s schedule.Span) transport.Buffer {
 	if s.Space == schedule.Temp {
 		return transport.HostBuffer((*x.temp)[s.Lo:s.Hi])
 	}
@@ -118,11 +129,18 @@ func (x *execution) startStep() {
 	step := &x.steps[0]
 	x.steps, x.folds = x.steps[1:], step.Folds
 	for _, m := range step.Recvs {
-		x.recv(x.buffer(m.Span), m.Peer)
+		x.recv(x.room(m.Span), x.inGroup(m.Peer))
 	}
 	for _, m := range step.Sends {
-		x.send(x.buffer(m.Span), m.Peer)
+		x.send(x.buffer(m.Span), x.inGroup(m.Peer))
 	}
+}
+
+func (x *execution) inGroup(rank int) int {
+	if x.ranks == nil {
+		return rank
+	}
+	return x.ranks[rank]
 }
 
 func (x *execution) recv(b transport.Buffer, source int) {

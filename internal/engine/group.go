@@ -18,6 +18,7 @@ type Group struct {
 	rank     int
 	members  []member    // nil until the group is formed
 	ranks    map[int]int // by peer; nil where ranks and peers are the same
+	levels   *hierarchy  // made on first need
 	machines int
 	early    []word    // what came before it was formed
 	gone     []int     // the members that have closed it or left the job
@@ -32,6 +33,7 @@ type Group struct {
 	collecting node[Group]
 	exchanges  int  // how many have been started
 	exposed    bool // peers may reach the buffers of the running one
+	scheduled  bool // its barriers are known to come to the scheduler
 	compared   bool // a step of the running one has found all signatures the same
 
 	err       error // what every operation now fails with

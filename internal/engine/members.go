@@ -13,8 +13,12 @@ func (m *members) Peer(rank int) int { return m.members[rank].peer }
 
 func (m *members) Machines() int { return m.machines }
 
-// ID is made of member 0's own id for the group, and who that member is.
-func (m *members) ID() int { return int(m.members[0].id)*m.engine.size + m.members[0].peer }
+func (m *members) ID() int { return m.idFrom(0) }
+
+// idFrom returns an even ID that is made of a member's own id for the group, and who that member is.
+func (m *members) idFrom(rank int) int {
+	return 2 * (int(m.members[rank].id)*m.engine.size + m.members[rank].peer)
+}
 
 func (m *members) Nest(c transport.Call) transport.Task {
 	c.Group = m

@@ -32,6 +32,15 @@ func (r *reduction) fold(dst []byte, srcs [][]byte) error {
 	return nil
 }
 
+// accumulate sets acc to acc ∘ in.
+func (r *reduction) accumulate(acc, in []byte) {
+	if r.op.IsCustom() {
+		r.combine(acc, in)
+	} else {
+		reduce.Fold(acc, [][]byte{acc, in}, r.elem, r.op)
+	}
+}
+
 func (combine Combine) fold(dst []byte, srcs [][]byte) (err error) {
 	// Whichever goroutine makes progress gets here, and may have nothing to do with the call.
 	defer func() {

@@ -10,10 +10,12 @@ import (
 
 // A scheduler is the Offload that runs collectives as messages, so it needs nothing
 // but a Link. It takes any call on host buffers, and is the only one for the v forms
-// and for custom Ops.
+// and for custom Ops. Where a group spans machines, it leaves the work within each to
+// the other Offloads (twolevel.go).
 type scheduler struct {
-	reproducible bool
-	spares       spares[execution]
+	reproducible     bool
+	spares           spares[execution]
+	spareComparisons spares[comparison]
 }
 
 // NewScheduler returns the factory of the scheduler, which works only within an Engine.
@@ -29,32 +31,45 @@ func (s *scheduler) Close() error { return nil }
 
 // Start implements transport.Offload.
 func (s *scheduler) Start(call *transport.Call) transport.Task {
-	m, ok := call.Group.(*members)
-	if !ok || call.Device {
+	g, part := groupOf(call.Group)
+	if g == nil {
 		return nil
 	}
-	g := (*Group)(m)
-	switch outer := g.runs.first(); {
-	case call == &outer.call && outer.parts != nil:
+	outer, order := g.runs.first(), s.order(call.Type, call.Op)
+	if call == &outer.call && outer.parts != nil {
 		return s.startUneven(outer)
-	case call.Kind == transport.Barrier:
-		return s.startComparison(g, &call.Signature)
-	default:
-		return s.startEven(g, call, outer.combine)
 	}
+	var h *hierarchy
+	if part == nil {
+		h = g.hierarchy()
+		g.scheduled = g.scheduled || call.Kind == transport.Barrier
+	}
+	// Any other call may skip the nested Barrier only if that would come here too.
+	if size, fits := cargoOf(call, order, h); fits && (call.Kind == transport.Barrier || g.scheduled && part == nil) {
+		return s.startComparison(call, h, size, outer.combine)
+	}
+	if h != nil {
+		if width := h.pieceOf(call, order); width > 0 {
+			return newTwoLevel(g, call, width)
+		}
+	}
+	if call.Device {
+		return nil
+	}
+	return s.startEven(call, order, outer.combine)
 }
 
-func (s *scheduler) startEven(g *Group, call *transport.Call, combine Combine) *execution {
-	x := s.newExecution(g, call.Kind, int(call.Root))
+func (s *scheduler) startEven(call *transport.Call, order schedule.Order, combine Combine) *execution {
+	x := s.newExecution(call.Group, call.Kind, int(call.Root))
 	x.onBlocks(call.Send, call.Recv)
 	x.problem.Count, x.problem.Width = call.Bytes(), 1
 	if call.Kind.Reduces() {
-		x.problem.Count, x.problem.Width, x.problem.Order = call.Count, call.Type.Size(), s.order(call.Type, call.Op)
+		x.problem.Count, x.problem.Width, x.problem.Order = call.Count, call.Type.Size(), order
 		x.reduction = reduction{elem: call.Type, op: call.Op, combine: combine}
 	}
-	if !g.compared {
+	if !x.group.compared {
 		// Ranks that disagree on the call would disagree on its messages too.
-		x.comparison = run{group: g, call: transport.Call{Signature: call.Signature, Group: call.Group}}
+		x.comparison = run{group: x.group, call: transport.Call{Signature: call.Signature, Group: call.Group}}
 	}
 	return x
 }

@@ -145,8 +145,10 @@ func (g *Group) Close() error {
 		if c.keeper == nil {
 			continue
 		}
-		if task := c.keeper.Leave((*members)(g)); task != nil {
-			err = errors.Join(err, g.watch(context.Background(), nil, task.Poll))
+		for _, face := range g.faces() {
+			if task := c.keeper.Leave(face); task != nil {
+				err = errors.Join(err, g.watch(context.Background(), nil, task.Poll))
+			}
 		}
 	}
 	for _, t := range e.transfers {
@@ -178,8 +180,10 @@ func (g *Group) retireIfDeserted() {
 		return
 	}
 	for _, c := range e.carriers {
-		if c.keeper != nil {
-			c.keeper.Retire((*members)(g))
+		for _, face := range g.faces() {
+			if c.keeper != nil {
+				c.keeper.Retire(face)
+			}
 		}
 	}
 	e.freeGroup(g)

@@ -144,7 +144,7 @@ func (u *uneven) pad(width int) {
 
 // deliver moves the parts as messages.
 func (u *uneven) deliver() {
-	x := u.scheduler.newExecution(u.group, u.Kind, u.Root)
+	x := u.scheduler.newExecution((*members)(u.group), u.Kind, u.Root)
 	x.problem.InPlace, x.problem.Swaps = u.InPlace, u.audit[swappers] > 0
 	for _, b := range u.Send {
 		x.spaces[schedule.Send], x.problem.Sends = append(x.spaces[schedule.Send], b.Buffer), append(x.problem.Sends, b.Len())

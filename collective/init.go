@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
+	"github.com/gorun-hpc/gorun/internal/config"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/engine"
 	"github.com/gorun-hpc/gorun/internal/errs"
@@ -133,6 +134,11 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 				PretendGPUPerRank: s.PretendGPUPerRank,
 			}))
 	}
-	return append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}),
-		engine.NewScheduler(s.Reproducible), host.NewStaging(s.PinnedBytes))
+	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
+	if _, here := bootstrap.Local(job.Rank(), job.Size(), job.Machine); here < job.Size() {
+		if s.Network != config.UCX {
+			list = append(list, host.NewTCP(host.TCPOptions{Secret: job.Secret(), Interfaces: s.Interfaces, Encrypt: s.Encrypt}))
+		}
+	}
+	return append(list, engine.NewScheduler(s.Reproducible), host.NewStaging(s.PinnedBytes))
 }

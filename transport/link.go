@@ -52,6 +52,33 @@ type Receiver interface {
 	// it reports false, a later Poll delivers the same frame again.
 	Frame(peer int, h Header, payload []byte) bool
 	// Left reports, once and after peer's last frame, that peer has closed its
-	// end or has died.
-	Left(peer int, died bool)
+	// end or has died. One that cannot be reached counts as dead. why, unless it
+	// is nil, says what the link saw, in a clause that calls the peer "it".
+	//
+	// A link that connects on first use need only report the peers that it has
+	// been given a frame for, or has had one from.
+	Left(peer int, died bool, why error)
+}
+
+// Streamer is implemented by a Link that can carry long runs of bytes without
+// copying them. It touches the engine's buffers only during a call, so a transfer
+// can be given up at any point between two.
+type Streamer interface {
+	Link
+	// Stream sends the first n bytes of data, which is not empty. If n is 0 there
+	// was no room, as when Send reports false. The bytes keep their place among
+	// the frames to peer, and arrive as frames with header h, cut anywhere, unless
+	// the Receiver is a [Placer] and has a place for them.
+	Stream(peer int, h Header, data []byte) (n int)
+}
+
+// Placer is implemented by a Receiver that lets a [Streamer] write to its buffers.
+type Placer interface {
+	Receiver
+	// Place returns where the next bytes that peer streamed with h belong, or nil
+	// to get them as a frame. The link may write to it until it next calls the
+	// Receiver or Poll returns, and writes nothing but those bytes.
+	Place(peer int, h Header) []byte
+	// Placed follows a Place at once if n bytes, at least 1, have been put there.
+	Placed(peer int, h Header, n int)
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"io"
+	"net"
 )
 
 // A side is one of the two ends of a connection.
@@ -31,7 +33,7 @@ func (h *handshake) secure(this side) error {
 	if err != nil {
 		return err
 	}
-	conn := start(h.conn, &tls.Config{
+	conn := start(&underlay{h.conn, h.conn}, &tls.Config{
 		MinVersion:                  tls.VersionTLS13,
 		Certificates:                []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: mine}},
 		ClientAuth:                  tls.RequireAnyClientCert,
@@ -53,3 +55,24 @@ func (h *handshake) keyOf(s side) ed25519.PrivateKey {
 	seed := h.proof(string(s))
 	return ed25519.NewKeyFromSeed(seed[:])
 }
+
+// An underlay is a connection whose bytes can be made to take another way.
+type underlay struct {
+	net.Conn
+	way io.ReadWriter
+}
+
+func (u *underlay) Read(p []byte) (int, error)  { return u.way.Read(p) }
+func (u *underlay) Write(p []byte) (int, error) { return u.way.Write(p) }
+
+// Beneath returns the connection on which the handshake was made that returned conn.
+func Beneath(conn net.Conn) net.Conn {
+	if conn, ok := conn.(*tls.Conn); ok {
+		return conn.NetConn().(*underlay).Conn
+	}
+	return conn
+}
+
+// Divert has conn, which a handshake returned and which is not in use, read and write
+// its ciphertext through way from now on.
+func Divert(conn *tls.Conn, way io.ReadWriter) { conn.NetConn().(*underlay).way = way }

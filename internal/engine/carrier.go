@@ -42,8 +42,9 @@ const noCarrier carrierID = 0xff
 // A link is a transport.Link with the transport.Receiver of its frames.
 type link struct {
 	transport.Link
-	carrier *carrier
-	limits  transport.Limits
+	carrier  *carrier
+	limits   transport.Limits
+	streamer transport.Streamer // nil unless it is one
 }
 
 func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) error {
@@ -78,7 +79,8 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 			limits.Eager < 0 || limits.Eager > limits.Payload {
 			return fmt.Errorf("transport %s: limits %+v are out of range", t.Name(), limits)
 		}
-		e.links = append(e.links, &link{l, c, limits})
+		streamer, _ := t.(transport.Streamer)
+		e.links = append(e.links, &link{l, c, limits, streamer})
 	}
 	return nil
 }

@@ -188,6 +188,9 @@ func (g *Group) part(rank int) {
 func (g *Group) lost(rank int) error {
 	e, m := g.engine, &g.members[rank]
 	e.blame(m.peer)
+	if why := e.peers[m.peer].why; why != nil {
+		return fmt.Errorf("%w: %s is lost: %s", errs.ErrPeerFailed, g.name(rank), why.Error())
+	}
 	if e.peers[m.peer].died {
 		return fmt.Errorf("%w: %s ended without closing its communicator", errs.ErrPeerFailed, g.name(rank))
 	}

@@ -12,6 +12,7 @@ type peer struct {
 	outbox     queue[outgoing]
 	packing    packing
 	left, died bool
+	why        error // what its link saw when it left, if there is more to say
 
 	turns int             // transfers from it that have one
 	line  queue[transfer] // those that wait for one
@@ -80,13 +81,13 @@ func (e *Engine) flushBacklog() (moved bool) {
 }
 
 // Left implements transport.Receiver.
-func (l *link) Left(from int, died bool) {
+func (l *link) Left(from int, died bool, why error) {
 	e := l.carrier.engine
 	p := &e.peers[from]
 	if p.link != l {
 		return // its last frames may still be in the link that serves it
 	}
-	p.left, p.died = true, died
+	p.left, p.died, p.why = true, died, why
 	// The listeners come first: a program may free a buffer as soon as its request has failed.
 	for _, c := range e.carriers {
 		if c.listener != nil {

@@ -75,28 +75,26 @@ func (t *transfer) pollStream() (transport.State, error) {
 }
 
 func (t *transfer) sendData() (transport.State, error) {
-	e := t.engine
-	p := &e.peers[t.id.peer]
-	limit := p.link.limits.Payload
+	p := &t.engine.peers[t.id.peer]
 	if t.source == nil && t.matched().Strided() && p.packing.heldAgainst(t) {
 		return transport.Waiting, nil // as its holder does, for room in the link
 	}
 	state := transport.Waiting
 	for range framesPerPoll {
-		next, err := t.unsent(p, limit)
+		next, err := t.unsent(p)
 		if len(next) == 0 {
 			return max(state, transport.Busy), err
 		}
-		next = next[:min(len(next), limit)]
-		if !e.trySend(t.id.peer, newFrame(frameData, noCarrier, t.id.serial), next) {
+		n := t.sendSome(p, next)
+		if n == 0 {
 			break
 		}
 		state = transport.Moved
 		p.packing.release(t)
 		if t.source != nil {
-			t.source.Discard(len(next))
+			t.source.Discard(n)
 		}
-		if t.streamed += len(next); t.streamed == t.size {
+		if t.streamed += n; t.streamed == t.size {
 			t.endStream()
 			break
 		}
@@ -105,24 +103,64 @@ func (t *transfer) sendData() (transport.State, error) {
 }
 
 // unsent returns the next bytes of the message that are in host memory.
-func (t *transfer) unsent(p *peer, limit int) ([]byte, error) {
+func (t *transfer) unsent(p *peer) ([]byte, error) {
 	if t.source != nil {
 		return t.source.Peek()
 	}
-	next := t.request.buffer.Sub(t.streamed, min(t.streamed+limit, t.size))
+	next := t.request.buffer.Sub(t.streamed, t.size)
+	if next.Strided() {
+		next = next.Sub(0, min(next.Len(), p.link.limits.Payload))
+	}
 	if next.Strided() {
 		return p.packing.hold(t, next), nil
 	}
 	return next.Host(), nil
 }
 
+// sendSome sends the start of next, and returns its length, which is 0 if there is no room.
+func (t *transfer) sendSome(p *peer, next []byte) int {
+	f, limit := newFrame(frameData, noCarrier, t.id.serial), p.link.limits.Payload
+	if p.link.streamer != nil && p.outbox.empty() && len(next) > limit {
+		return p.link.streamer.Stream(t.id.peer, transport.Header(f), next)
+	}
+	if next = next[:min(len(next), limit)]; t.engine.trySend(t.id.peer, f, next) {
+		return len(next)
+	}
+	return 0
+}
+
+// Place implements transport.Placer.
+func (l *link) Place(from int, h transport.Header) []byte {
+	t := l.receiving(from, frame(h))
+	if t == nil || t.sink != nil {
+		return nil
+	}
+	if rest := t.request.buffer.Sub(t.streamed, t.size); !rest.Strided() {
+		return rest.Host()
+	}
+	return nil
+}
+
+// Placed implements transport.Placer.
+func (l *link) Placed(from int, h transport.Header, n int) { l.receiving(from, frame(h)).stored(n) }
+
+// receiving returns the transfer that a frameData is for, or nil if that has ended.
+func (l *link) receiving(from int, f frame) *transfer {
+	return l.carrier.engine.transfers[transferID{from, f.serial(), false}]
+}
+
+// stored counts n more bytes as being in the host buffer of a receive.
+func (t *transfer) stored(n int) {
+	if t.streamed += n; t.streamed == t.size {
+		t.endStream()
+	}
+}
+
 // hearData stores the next bytes, or reports false if the GPU is behind.
 func (t *transfer) hearData(p []byte) bool {
 	if t.sink == nil {
 		unpack(t.request.buffer.Sub(t.streamed, t.size), p)
-		if t.streamed += len(p); t.streamed == t.size {
-			t.endStream()
-		}
+		t.stored(len(p))
 		return true
 	}
 	taken, err := t.sink.Put(p)

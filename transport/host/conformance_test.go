@@ -14,3 +14,12 @@ func TestShmConforms(t *testing.T) {
 func TestStagingConforms(t *testing.T) {
 	transporttest.Run(t, transporttest.Subject{Factory: host.NewStaging(host.MinPinnedBytes), Device: true})
 }
+
+func TestTCPConforms(t *testing.T) {
+	for name, o := range map[string]host.TCPOptions{"plain": {}, "encrypted": {Encrypt: true}} {
+		o.Secret = []byte("the test's")
+		t.Run(name, func(t *testing.T) {
+			transporttest.Run(t, transporttest.Subject{Factory: host.NewTCP(o), Network: true})
+		})
+	}
+}

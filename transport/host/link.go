@@ -112,7 +112,7 @@ func (s *Shm) reportDepartures(r transport.Receiver) (moved bool) {
 			return false
 		}
 		raceAcquire(rank)
-		r.Left(s.inJob[rank], s.Died(s.inJob[rank]))
+		r.Left(s.inJob[rank], s.Died(s.inJob[rank]), nil)
 		moved = true
 		return true
 	})

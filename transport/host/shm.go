@@ -1,5 +1,5 @@
 // Package host holds the transports that go through host memory: [Shm] between
-// the ranks of one machine, and [Staging] for device buffers.
+// the ranks of one machine, [TCP] between machines, and [Staging] for device buffers.
 package host
 
 import (

@@ -12,6 +12,7 @@ import (
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
+	"github.com/gorun-hpc/gorun/internal/setup"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -26,6 +27,9 @@ func (l library) run(t *testing.T, fn ranktest.Func) {
 	job := ranktest.Job{Ranks: 3, Options: []collective.Option{
 		collective.WithTransport(l.Factory), collective.WithGPUMode(collective.Staged),
 	}}
+	if l.Network {
+		job.Options = append(job.Options, func(s *setup.Setup) { s.PretendMachines = job.Ranks })
+	}
 	if l.Device {
 		job.OnGPU(t, fn)
 	} else {

@@ -11,7 +11,7 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-func testLink(t *testing.T, factory transport.Factory) {
+func testLink(t *testing.T, s Subject) {
 	for _, test := range []struct {
 		name string
 		run  func(*rig, []*station)
@@ -25,7 +25,7 @@ func testLink(t *testing.T, factory transport.Factory) {
 		{"LeavingComesAfterTheLastFrame", leaving},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			r := newRig(t, factory, nil)
+			r := newRig(t, s, nil)
 			var stations []*station
 			for _, e := range r.ends {
 				stations = append(stations, &station{end: e, Link: e.transport.(transport.Link)})
@@ -86,9 +86,9 @@ func (s *station) Frame(from int, h transport.Header, payload []byte) bool {
 	return true
 }
 
-func (s *station) Left(peer int, died bool) {
+func (s *station) Left(peer int, died bool, why error) {
 	if died {
-		s.rig.Errorf("rank %d closed, and rank %d heard that it died", peer, s.Rank())
+		s.rig.Errorf("rank %d closed, and rank %d heard that it died: %v", peer, s.Rank(), why)
 	}
 	s.left = append(s.left, peer)
 }
@@ -195,6 +195,9 @@ func leaving(r *rig, stations []*station) {
 	r.until("frames are sent", func() bool { return !leaver.send(0) || leaver.sent[0] == 100 })
 	stranger.settle()
 	leaver.close()
+	if r.network {
+		r.until("a frame is sent to the rank that left", func() bool { return stranger.send(1) })
+	}
 	stranger.awaitWake("a peer leaving")
 	for _, s := range []*station{friend, stranger} {
 		r.until("the leaving is reported", func() bool { s.Poll(s); return len(s.left) > 0 })

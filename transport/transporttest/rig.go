@@ -24,8 +24,9 @@ const (
 // A rig holds all ends of a transport, with no engine above them.
 type rig struct {
 	*testing.T
-	ends [rigRanks]*end
-	turn sync.Mutex // stands for the engines' locks
+	network bool
+	ends    [rigRanks]*end
+	turn    sync.Mutex // stands for the engines' locks
 }
 
 // An end is one rank of a rig, and its transport.Env.
@@ -38,11 +39,15 @@ type end struct {
 	closed    bool
 }
 
-func newRig(t *testing.T, factory transport.Factory, driver func() cuda.Driver) *rig {
+func newRig(t *testing.T, s Subject, driver func() cuda.Driver) *rig {
 	t.Helper()
-	r := &rig{T: t}
+	r := &rig{T: t, network: s.Network}
+	var machines []int
+	if s.Network {
+		machines = []int{0, 1, 2}
+	}
 	group, ctx := errgroup.WithContext(context.Background())
-	for rank, job := range bootstrap.InProcess(rigRanks) {
+	for rank, job := range bootstrap.Pretending(rigRanks, machines) {
 		e := &end{Job: job, rig: r, woken: make(chan struct{}, 1)}
 		r.ends[rank] = e
 		if driver != nil {
@@ -51,7 +56,7 @@ func newRig(t *testing.T, factory transport.Factory, driver func() cuda.Driver) 
 			e.device = (*gpu.Device)(device)
 		}
 		group.Go(func() (err error) {
-			e.transport, err = factory(ctx, e)
+			e.transport, err = s.Factory(ctx, e)
 			return err
 		})
 	}

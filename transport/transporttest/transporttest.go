@@ -17,6 +17,9 @@ type Subject struct {
 	// not for host buffers. Those tests run on a simulated driver, and on the
 	// real one if there is a GPU.
 	Device bool
+	// Network says that it works between machines. Each rank then pretends to be on
+	// one of its own, and a Link may connect on first use.
+	Network bool
 }
 
 // Run checks every role that the subject plays: first against the contracts in
@@ -24,7 +27,7 @@ type Subject struct {
 // as ranks. The processes are the test binary, started again to run the calling
 // test, so that test's name must not vary.
 func Run(t *testing.T, s Subject) {
-	sample := newRig(t, s.Factory, nil).ends[0].transport
+	sample := newRig(t, s, nil).ends[0].transport
 	_, isLink := sample.(transport.Link)
 	_, isMover := sample.(transport.Mover)
 	_, isOffload := sample.(transport.Offload)
@@ -35,7 +38,7 @@ func Run(t *testing.T, s Subject) {
 	l := library{Subject: s, name: sample.Name()}
 
 	if isLink {
-		t.Run("Link", func(t *testing.T) { testLink(t, s.Factory) })
+		t.Run("Link", func(t *testing.T) { testLink(t, s) })
 	}
 	if isMover {
 		t.Run("Mover", func(t *testing.T) { s.onRigs(t, testMover) })
@@ -60,15 +63,15 @@ func Run(t *testing.T, s Subject) {
 
 func (s Subject) onRigs(t *testing.T, test func(*rig)) {
 	if !s.Device {
-		test(newRig(t, s.Factory, nil))
+		test(newRig(t, s, nil))
 		return
 	}
 	t.Run("sim", func(t *testing.T) {
 		machine := cudatest.Machine(t, cudasim.Options{})
-		test(newRig(t, s.Factory, func() cuda.Driver { return machine.NewProcess() }))
+		test(newRig(t, s, func() cuda.Driver { return machine.NewProcess() }))
 	})
 	t.Run("real", func(t *testing.T) {
 		driver := cudatest.Real(t)
-		test(newRig(t, s.Factory, func() cuda.Driver { return driver }))
+		test(newRig(t, s, func() cuda.Driver { return driver }))
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
 	"github.com/gorun-hpc/gorun/internal/config"
+	"github.com/gorun-hpc/gorun/internal/launch"
 )
 
 type options struct {
@@ -22,6 +23,12 @@ type options struct {
 	help, version bool
 	environ       []string // the settings given as flags
 	command       []string // the program and its arguments
+
+	hostLists, hostfiles []string
+	hosts                []launch.Host // as placed
+	ssh                  string
+	copy                 bool
+	exported             []string // NAME=VALUE
 }
 
 type usageError struct{ cause error }
@@ -52,10 +59,12 @@ func parseArgs(args []string) (options, error) {
 		return opts, errors.New("no program to run, as in: gorun -n 4 ./prog")
 	case flags.NArg() < len(args) && isStrayValue(flags, respelled[len(args)-flags.NArg()-1], opts.command[0]):
 		return opts, fmt.Errorf("%[1]s takes no value, so %[2]s would be the program: write %[1]s=%[2]s", args[len(args)-flags.NArg()-1], opts.command[0])
-	case opts.ranks == 0:
+	case opts.ranks == 0 && len(opts.hostLists)+len(opts.hostfiles) == 0:
 		return opts, fmt.Errorf("-n is missing: give the number of ranks before the program, as in: gorun -n 4 %s", opts.command[0])
 	}
-	return opts, nil
+	var err error
+	opts.hosts, err = opts.placeRanks()
+	return opts, err
 }
 
 // isStrayValue reports whether program, which follows arg, was meant as the value
@@ -71,7 +80,12 @@ func (o *options) flagSet() *pflag.FlagSet {
 	flags.SetOutput(io.Discard)
 	flags.SetInterspersed(false)
 	flags.SortFlags = false
-	flags.FuncP("np", "n", fmt.Sprintf("start `N` ranks, from 1 to %d; -np works too", bootstrap.MaxRanks), o.setRanks)
+	flags.FuncP("np", "n", fmt.Sprintf("start `N` ranks, at most %d a machine; -np works too (default with hosts: one a slot)", bootstrap.MaxRanks), o.setRanks)
+	flags.StringArrayVarP(&o.hostLists, "hosts", "H", nil, "run over ssh on a `LIST` of hosts and their slots, such as a:4,b:4")
+	flags.StringArrayVar(&o.hostfiles, "hostfile", nil, "take the hosts from `FILE`, with lines such as a, a:4 or a slots=4")
+	flags.BoolVar(&o.copy, "copy", false, "send gorun and the program to the hosts, for the length of the job")
+	flags.StringVar(&o.ssh, "ssh", "ssh", "reach the hosts with `COMMAND`, such as 'ssh -p 2222'")
+	flags.FuncP("export", "x", "give all ranks a variable, as `NAME` or NAME=VALUE; may be repeated", o.export)
 	flags.Func("bind", "bind ranks to `WHAT`: cores, an even share for each, or none (default cores)", o.setBind)
 	flags.BoolVar(&o.tagOutput, "tag-output", false, "start each line of output with its rank")
 	for _, setting := range config.Table() {
@@ -86,8 +100,8 @@ func (o *options) flagSet() *pflag.FlagSet {
 }
 
 func (o *options) setRanks(text string) (err error) {
-	if o.ranks, err = strconv.Atoi(text); err != nil || o.ranks < 1 || o.ranks > bootstrap.MaxRanks {
-		return fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxRanks)
+	if o.ranks, err = strconv.Atoi(text); err != nil || o.ranks < 1 || o.ranks > bootstrap.MaxJobRanks {
+		return fmt.Errorf("want a number of ranks from 1 to %d", bootstrap.MaxJobRanks)
 	}
 	return nil
 }
@@ -121,16 +135,19 @@ func (f settingFlag) Set(text string) error {
 
 func helpText() string {
 	return `Usage: gorun -n N [flags] PROGRAM [arguments]
+       gorun --hosts LIST | --hostfile FILE [flags] PROGRAM [arguments]
 
 Runs N copies of PROGRAM as the ranks of one job. PROGRAM is an executable, or a
 Go package or .go files, which are built first. What follows it is its own.
 
   gorun -n 4 ./solver -steps 100
   gorun -n 2 --gpus 0,2 --tag-output ./examples/heat
+  gorun --hosts a:4,b:4 --copy -x OMP_NUM_THREADS ./solver
 
 Flags:
 ` + new(options).flagSet().FlagUsagesWrapped(88) + `
 A flag wins over its [variable], and an option in the program's code over both.
+Other hosts get these settings, the variables of -x and the working directory.
 
 Rank 0 gets standard input, and every rank gets gorun's signals. If a rank fails,
 gorun ends the others and exits with its status. Its own statuses are 2 for bad

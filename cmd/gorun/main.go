@@ -1,6 +1,7 @@
 // Command gorun runs a program as the ranks of a job:
 //
 //	gorun -n 4 ./prog args
+//	gorun --hosts a:4,b:4 ./prog args
 //
 // The program is any executable, or a Go package or files to build first.
 // See gorun --help and docs/gorun.md.
@@ -13,7 +14,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/gorun-hpc/gorun/internal/config"
@@ -39,6 +39,9 @@ func main() {
 }
 
 func run(args []string) error {
+	if len(args) == 1 && args[0] == launch.AgentArg {
+		return launch.Agent(os.Stdin, os.Stdout, catchSignals())
+	}
 	opts, err := parseArgs(args)
 	switch {
 	case err != nil:
@@ -47,7 +50,7 @@ func run(args []string) error {
 		_, err := fmt.Print(helpText())
 		return err
 	case opts.version:
-		_, err := fmt.Println("gorun", version(), runtime.Version())
+		_, err := fmt.Println("gorun", launch.Version(), runtime.Version())
 		return err
 	}
 	if _, err := config.FromEnv(); err != nil {
@@ -57,7 +60,9 @@ func run(args []string) error {
 	signals := catchSignals()
 	defer signal.Stop(signals) // the last message may block, and must be interruptible
 	program, err := prepare(opts.command, signals)
-	if err != nil {
+	if opts.onlyElsewhere(err) {
+		program = &launch.Program{Path: opts.command[0], Args: opts.command[1:]}
+	} else if err != nil {
 		return err
 	}
 	defer func() {
@@ -67,7 +72,8 @@ func run(args []string) error {
 	}()
 	catchSuspend(signals)
 	return launch.Run(context.Background(), launch.Job{
-		Ranks: opts.ranks, Path: program.Path, Args: program.Args, Env: opts.environ,
+		Ranks: opts.ranks, Path: program.Path, Args: program.Args, Env: opts.rankEnviron(),
+		Hosts: opts.hosts, SSH: opts.ssh, Copy: opts.copy || program.Built(),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		TagOutput: opts.tagOutput, Bind: opts.bind, Signals: signals,
 	})
@@ -77,7 +83,7 @@ func exitStatus(err error) int {
 	if failure, ok := errors.AsType[*launch.RankError](err); ok {
 		return failure.Status
 	}
-	if sig, ok := errors.AsType[interrupted](err); ok {
+	if sig, ok := errors.AsType[launch.Interrupted](err); ok {
 		return statusSignal + int(sig)
 	}
 	_, unfit := errors.AsType[*launch.ProgramError](err)
@@ -98,10 +104,3 @@ func exitStatus(err error) int {
 }
 
 func report(err error) { fmt.Fprintln(os.Stderr, "gorun:", err) }
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}

@@ -7,8 +7,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gorun-hpc/gorun/internal/launch"
 )
 
@@ -30,13 +28,6 @@ func catchSuspend(signals chan<- os.Signal) {
 	signal.Notify(signals, syscall.SIGTSTP, syscall.SIGCONT)
 }
 
-// interrupted is a signal that came while there was no rank to give it to.
-type interrupted syscall.Signal
-
-func (sig interrupted) Error() string {
-	return unix.SignalName(syscall.Signal(sig)) + " came before the job had started"
-}
-
 // prepare is launch.Prepare, cut short by a signal.
 func prepare(command []string, signals <-chan os.Signal) (*launch.Program, error) {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -56,7 +47,7 @@ func prepare(command []string, signals <-chan os.Signal) (*launch.Program, error
 	case sig := <-signals:
 		cancel()
 		<-done
-		cause := interrupted(sig.(syscall.Signal))
+		cause := launch.Interrupted(sig.(syscall.Signal))
 		if program != nil {
 			return nil, errors.Join(cause, program.Remove())
 		}

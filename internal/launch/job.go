@@ -1,4 +1,6 @@
-// Package launch runs a program as the ranks of a job on this machine.
+// Package launch runs a program as the ranks of a job, on this machine or on
+// several. One supervisor decides the job's course. On each other host, an agent that
+// it reaches over ssh starts the ranks and relays them.
 package launch
 
 import (
@@ -8,9 +10,6 @@ import (
 	"os"
 	"runtime"
 	"time"
-
-	"github.com/gorun-hpc/gorun/internal/bootstrap"
-	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
 // Grace is how long a process gets to end by itself before each step that forces it.
@@ -18,7 +17,7 @@ const Grace = time.Second
 
 // Job says what to run.
 type Job struct {
-	Ranks int
+	Ranks int      // on this machine, if there are no Hosts
 	Path  string   // an executable; without a slash it is looked up in PATH
 	Args  []string // without the program's name
 	Env   []string // added to this process's environment
@@ -32,16 +31,30 @@ type Job struct {
 
 	Bind bool // give each rank its own share of this process's CPUs
 
+	// Hosts get runs of ranks, in order. Those that are not this machine are reached
+	// over ssh, where this executable must serve as the agent: see Agent. Their ranks
+	// have Env added to the environment of their login, and read Stdin through a pipe.
+	Hosts []Host
+	SSH   string // a shell's words for the ssh command, if not just ssh
+	Copy  bool   // send them this executable and Path, for the length of the job
+
 	// Signals are passed on to every rank. A second SIGINT or SIGTERM kills the
 	// ranks, and SIGTSTP also stops this process.
 	Signals <-chan os.Signal
 
-	grace time.Duration // in place of Grace, for tests that must not race against it
+	grace      time.Duration // in place of Grace, for tests that must not race against it
+	loginLimit time.Duration // likewise
+}
+
+// A Host is a machine of a job.
+type Host struct {
+	Name  string // as ssh takes it
+	Ranks int
 }
 
 // Run runs the job and returns when its processes have gone and their output is
 // written. The error is a *RankError if a rank failed, and a *ProgramError if the
-// program cannot be run.
+// program cannot be run. No rank starts until every host is ready.
 //
 // When ctx ends, Run kills the ranks and returns the cause. After that, or after
 // SIGINT or SIGTERM, it waits only twice Grace for a writer that is blocked.
@@ -49,23 +62,32 @@ type Job struct {
 // Run installs no signal handler and waits only for processes that it started, so
 // calls may overlap.
 func Run(ctx context.Context, job Job) error {
-	if job.Ranks < 1 || job.Ranks > bootstrap.MaxRanks {
-		return errs.Invalidf("%d ranks: want 1 to %d", job.Ranks, bootstrap.MaxRanks)
-	}
-	executable, err := lookPath(job.Path)
+	seating, err := seat(job)
 	if err != nil {
 		return err
 	}
-	job.grace = cmp.Or(job.grace, Grace)
+	var executable string
+	if len(seating.local) > 0 || job.Copy {
+		if executable, err = lookPath(job.Path); err != nil {
+			return err
+		}
+	}
+	job.grace, job.loginLimit = cmp.Or(job.grace, Grace), cmp.Or(job.loginLimit, loginLimit)
 
 	// The kernel kills a rank when the thread that started it ends, and the
 	// runtime may end any thread that is not ours.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	s := newSupervisor(job)
+	s := newSupervisor(job, seating)
 	defer s.hub.Close()
-	if err := s.startAll(ctx, executable); err != nil {
+	if len(seating.remote) > 0 {
+		defer s.hangUpAll()
+		if err := s.startRemotes(ctx, executable); err != nil {
+			return err
+		}
+	}
+	if err := s.startAll(ctx, seating.local, executable); err != nil {
 		s.kill(err)
 	}
 	return s.supervise(ctx)

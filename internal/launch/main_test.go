@@ -31,6 +31,9 @@ const (
 )
 
 func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, AgentArg) {
+		playAgent()
+	}
 	if role := os.Getenv(roleVariable); role != "" {
 		if err := roles[role](); err != nil {
 			fmt.Fprintln(os.Stderr, err)

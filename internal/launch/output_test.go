@@ -63,15 +63,23 @@ func (w writes) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
+// A tapped is a tap that leads to a stream.
+type tapped struct {
+	*tap
+	to *stream
+}
+
+func (t tapped) forward() { t.drain(t.to.forward) }
+
 // startStream returns a stream, the pipe that feeds it, and its first writes.
-func startStream(t *testing.T, tag string) (*stream, *os.File, writes) {
+func startStream(t *testing.T, tag string) (tapped, *os.File, writes) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = w.Close() })
 	out := make(writes, 8)
-	return newStream(r, &sink{w: out}, tag), w, out
+	return tapped{newTap(r), &stream{&sink{w: out}, tag}}, w, out
 }
 
 func TestOnlyLinesPastMaxLineAreSplit(t *testing.T) {

@@ -6,17 +6,15 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/gorun-hpc/gorun/internal/bootstrap"
 )
 
 // A process is a started rank, and the leader of a group that holds its children.
 type process struct {
-	rank    int
-	proc    *os.Process
-	port    *bootstrap.Port
-	streams []*stream
-	swept   atomic.Bool // the group is gone, and its id may be someone else's
+	rank   int
+	proc   *os.Process
+	socket socket
+	taps   []*tap
+	swept  atomic.Bool // the group is gone, and its id may be someone else's
 }
 
 // signal sends sig to the rank's group, as a terminal would, so that it reaches a
@@ -35,19 +33,19 @@ func (p *process) watch(exits chan<- exit, grace time.Duration) {
 	if state, err := p.proc.Wait(); err == nil {
 		status = state.Sys().(syscall.WaitStatus)
 	}
-	exits <- exit{p.rank, status, p.port.Exited()}
+	exits <- exit{p.rank, status, p.socket.exited()}
 
 	patience, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
-	for _, st := range p.streams {
+	for _, t := range p.taps {
 		select {
-		case <-st.done:
+		case <-t.done:
 		case <-patience.Done():
 		}
 	}
 	p.signal(syscall.SIGKILL)
 	p.swept.Store(true)
-	for _, st := range p.streams {
-		st.cutOff()
+	for _, t := range p.taps {
+		t.cutOff()
 	}
 }

@@ -62,9 +62,12 @@ func Prepare(ctx context.Context, line []string, diagnostics io.Writer) (*Progra
 	return buildProgram(ctx, []string{name}, args, diagnostics)
 }
 
+// Built reports whether Prepare built the program, which no other machine then has.
+func (p *Program) Built() bool { return p.temp != "" }
+
 // Remove deletes what Prepare built.
 func (p *Program) Remove() error {
-	if p.temp == "" {
+	if !p.Built() {
 		return nil
 	}
 	return os.RemoveAll(p.temp)

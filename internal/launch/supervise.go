@@ -2,9 +2,10 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
@@ -14,6 +15,10 @@ import (
 // Echo is how long after a SIGINT or SIGTERM another counts as the same request.
 // The timeout command, for one, signals its child and then its whole group.
 const Echo = 250 * time.Millisecond
+
+// killPatience is how many times Grace a host gets to report that SIGKILL has ended
+// its ranks. One with much memory on a GPU takes seconds to go.
+const killPatience = 5
 
 // A phase is how far a job is on its way to a forced end. Phases only advance.
 type phase int
@@ -28,14 +33,14 @@ const (
 // A supervisor sees one job through. Its fields belong to the goroutine in Run;
 // those that watch the ranks only send on its channels.
 type supervisor struct {
-	job            Job
+	crew           // of this machine; its exits and watchers serve the remotes too
+	seating        seating
 	hub            *bootstrap.Hub
 	stdout, stderr *sink
-	ranks          []*process
+	remotes        []*remote
 
-	exits       chan exit
 	writeErrors chan error
-	watchers    sync.WaitGroup
+	losses      chan error // of hosts, one each at most
 
 	phase     phase
 	nextPhase <-chan time.Time
@@ -44,17 +49,38 @@ type supervisor struct {
 	termSent  bool
 	failures  []exit // in order, leaving out those that we caused
 	cause     error  // why the job was ended, if no rank had failed by then
+	lostLate  error  // the first host to be lost once the job was being ended
 }
 
-func newSupervisor(job Job) *supervisor {
+func newSupervisor(job Job, seating seating) *supervisor {
 	s := &supervisor{
-		job:         job,
-		hub:         bootstrap.NewHub(job.Ranks),
-		exits:       make(chan exit, job.Ranks),
+		seating:     seating,
+		hub:         bootstrap.NewHubAcross(seating.machines),
 		writeErrors: make(chan error, 2),
+		losses:      make(chan error, len(seating.remote)),
 	}
+	s.crew = crew{job: job, up: s, exits: make(chan exit, len(seating.machines))}
 	s.stdout, s.stderr = newSinks(job.Stdout, job.Stderr, s.writeErrors)
 	return s
+}
+
+func (s *supervisor) connect(rank int) (socket, error) {
+	port, err := s.hub.Open(rank)
+	if err != nil {
+		return socket{}, err
+	}
+	return socket{port.Socket, port.Environ(socketFD), port.Exited}, nil
+}
+
+func (s *supervisor) forward(rank int, which output, r io.Reader) {
+	st := &stream{to: s.stdout}
+	if which == stderr {
+		st.to = s.stderr
+	}
+	if s.job.TagOutput {
+		st.tag = fmt.Sprintf("[%d] ", rank)
+	}
+	st.forward(r)
 }
 
 // supervise returns the job's outcome once all of it is over.
@@ -65,7 +91,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 		s.stderr.endLine() // the caller may have something to say there
 		close(finished)
 	}()
-	cancelled, alive := ctx.Done(), len(s.ranks)
+	cancelled, alive := ctx.Done(), len(s.started)+len(s.seating.machines)-len(s.seating.local)
 	var giveUp <-chan time.Time
 	for {
 		if alive == 0 && giveUp == nil && (!s.askedAt.IsZero() || ctx.Err() != nil) {
@@ -76,9 +102,11 @@ func (s *supervisor) supervise(ctx context.Context) error {
 			alive--
 			s.exited(e)
 		case sig := <-s.job.Signals:
-			s.forward(sig)
+			s.pass(sig)
 		case err := <-s.writeErrors:
 			s.terminate(err)
+		case err := <-s.losses:
+			s.lost(err)
 		case <-cancelled:
 			cancelled = nil
 			s.kill(context.Cause(ctx))
@@ -90,7 +118,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 			s.note(errOutputAbandoned)
 			return s.outcome()
 		case <-finished:
-			if len(s.exits) == 0 && len(s.writeErrors) == 0 {
+			if len(s.exits) == 0 && len(s.writeErrors) == 0 && len(s.losses) == 0 {
 				return s.outcome()
 			}
 		}
@@ -98,14 +126,28 @@ func (s *supervisor) supervise(ctx context.Context) error {
 }
 
 func (s *supervisor) outcome() error {
-	if len(s.failures) == 0 {
-		return s.cause
+	err := s.cause
+	if len(s.failures) > 0 {
+		e := culprit(s.failures)
+		if err = e.asError(s.seating.host(e.rank)); s.forced {
+			err = fmt.Errorf("%w (a second interrupt made gorun kill the job)", err)
+		}
 	}
-	err := culprit(s.failures).asError()
-	if s.forced {
-		return fmt.Errorf("%w (a second interrupt made gorun kill the job)", err)
+	if s.lostLate != nil {
+		return errors.Join(err, s.lostLate)
 	}
 	return err
+}
+
+// lost ends the job because a host has gone. Ranks that have just failed are taken
+// for its victims, since they may notice before ssh does.
+func (s *supervisor) lost(err error) {
+	if s.phase < terminated {
+		s.failures = nil
+		s.terminate(err)
+	} else if s.lostLate == nil {
+		s.lostLate = err
+	}
 }
 
 func (s *supervisor) exited(e exit) {
@@ -119,10 +161,15 @@ func (s *supervisor) exited(e exit) {
 }
 
 func (s *supervisor) escalate() {
-	if s.phase == failing {
+	switch s.phase {
+	case failing:
 		s.terminate(nil)
-	} else {
+	case terminated:
 		s.kill(nil)
+	default:
+		for _, r := range s.remotes {
+			r.abandon()
+		}
 	}
 }
 
@@ -139,7 +186,7 @@ func (s *supervisor) terminate(cause error) {
 
 func (s *supervisor) kill(cause error) {
 	s.note(cause)
-	s.phase, s.nextPhase = killed, nil
+	s.phase, s.nextPhase = killed, time.After(killPatience*s.job.grace)
 	s.signalAll(syscall.SIGKILL)
 }
 
@@ -149,7 +196,7 @@ func (s *supervisor) note(cause error) {
 	}
 }
 
-func (s *supervisor) forward(sig os.Signal) {
+func (s *supervisor) pass(sig os.Signal) {
 	number, ok := sig.(syscall.Signal)
 	if !ok { // Signals is closed
 		s.job.Signals = nil
@@ -167,6 +214,7 @@ func (s *supervisor) forward(sig os.Signal) {
 	}
 	s.signalAll(number)
 	if number == syscall.SIGTSTP {
+		s.flushSignals()
 		// Only now may the shell take the terminal back from rank 0.
 		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
 	}
@@ -174,7 +222,8 @@ func (s *supervisor) forward(sig os.Signal) {
 
 func (s *supervisor) signalAll(sig syscall.Signal) {
 	s.termSent = s.termSent || sig == syscall.SIGTERM
-	for _, p := range s.ranks {
-		p.signal(sig)
+	s.signal(sig)
+	for _, r := range s.remotes {
+		r.signal(sig)
 	}
 }

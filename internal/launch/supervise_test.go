@@ -51,7 +51,7 @@ func TestSurvivorGetsTermAndIsNotTheCulprit(t *testing.T) {
 	out := make(writes, 8)
 	job := shell(2, `trap "echo TERM; exit 9" TERM; echo ready; `+idle)
 	job.Stdout = out
-	s := newSupervisor(job)
+	s := newSupervisor(job, must(seat(job)))
 	defer s.hub.Close()
 	if err := s.start(1, job.Path); err != nil {
 		t.Fatal(err)

@@ -108,10 +108,16 @@ func (g *Group) startExchange(axes []Axis) *exchange {
 	if x.poll == nil {
 		x.poll = x.advance
 	}
-	x.axes, x.tag, x.err = append(x.axes, axes...), privateTag+1+g.exchanges%exchangeTags, g.err
+	x.axes, x.tag = append(x.axes, axes...), privateTag+1+g.exchanges%exchangeTags
 	g.exchanges++
 	x.request.begin(g)
 	x.request.watch, x.request.op.Exchange = &x.watch, true
+	if g.err != nil {
+		// Only a poll would end it otherwise, and the links may be closed.
+		emptyAxes(x.axes)
+		x.request.finish(g.err)
+		return x
+	}
 	g.engine.watches.push(&x.node, &x.watch)
 	x.startAxes()
 	return x

@@ -68,9 +68,6 @@ func (s waitSet) search(engines []sighting) (int, []sighting) {
 		if r.done {
 			return i, nil
 		}
-		if s.len > longSet {
-			r.hint = i + 1
-		}
 		if pending%longSet == 0 {
 			if e.progress(); r.done {
 				return i, nil
@@ -78,6 +75,9 @@ func (s waitSet) search(engines []sighting) (int, []sighting) {
 			if i, ok := s.followHints(e); ok {
 				return i, nil
 			}
+		}
+		if s.len > longSet {
+			r.hint = i + 1 // only once the old hints are used up, so that they cannot pile up
 		}
 		pending++
 	}

@@ -128,6 +128,15 @@ func (g *Grid) Dims() []int {
 	return dims
 }
 
+// Periodic returns, for each axis, whether it wraps around.
+func (g *Grid) Periodic() []bool {
+	periodic := make([]bool, len(g.axes))
+	for i, a := range g.axes {
+		periodic[i] = a.periodic
+	}
+	return periodic
+}
+
 // Coords returns where this rank stands.
 func (g *Grid) Coords() []int { return g.CoordsOf(g.Rank()) }
 

@@ -78,7 +78,8 @@ func TestSubGrids(t *testing.T) {
 			for i, axis := range axes {
 				size *= dims[axis]
 				source, _ := sub.Shift(i, dims[axis])
-				wantAll(t, equal("the length", sub.Dims()[i], dims[axis]), equal("periodic", source == sub.Rank(), periodic[axis]))
+				wantAll(t, equal("the length", sub.Dims()[i], dims[axis]), equal("Periodic", sub.Periodic()[i], periodic[axis]),
+					equal("periodic", source == sub.Rank(), periodic[axis]))
 			}
 			for rank, member := range members {
 				want := g.Coords()

@@ -1,7 +1,9 @@
 package collective
 
 import (
+	"log/slog"
 	"reflect"
+	"time"
 
 	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/engine"
@@ -53,8 +55,11 @@ type customOp struct {
 // All ranks must pass the same function: they can compare only T and commutative.
 func NewOp[T any](combine func(acc, in []T), commutative bool) Op {
 	custom := &customOp{
-		goType:  reflect.TypeFor[T](),
-		combine: func(acc, in []byte) { combine(elem.View[T](acc), elem.View[T](in)) },
+		goType: reflect.TypeFor[T](),
+		combine: func(acc, in []byte) {
+			defer time.AfterFunc(stuckAfter, warnOfStuckOp).Stop()
+			combine(elem.View[T](acc), elem.View[T](in))
+		},
 	}
 	if custom.elem, custom.err = elem.RecordOf[T](); custom.err != nil {
 		custom.err = errs.Invalidf("op made by NewOp: %v", custom.err)
@@ -65,6 +70,14 @@ func NewOp[T any](combine func(acc, in []T), commutative bool) Op {
 		return Op{elem.Commutative, custom}
 	}
 	return Op{elem.Associative, custom}
+}
+
+// stuckAfter is far longer than any function takes for one piece, unless it waits for something.
+const stuckAfter = 5 * time.Second
+
+func warnOfStuckOp() {
+	slog.Warn("gorun: a function given to NewOp has not returned, and its rank cannot communicate until it does; it must not block, or use a Comm",
+		"after", stuckAfter)
 }
 
 func (o Op) String() string { return o.code.String() }

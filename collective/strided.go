@@ -35,8 +35,8 @@ func (b Buffer) Strided(blocks, blockLen, stride int) Buffer {
 
 // Box takes b for a 3-D array in row-major order, in which element (i, j, k) is number
 // (i*dims[1]+j)*dims[2]+k, and returns the elements from lo up to but not including hi
-// on each axis, in that order. It is MPI's subarray. b may be longer than the array, so
-// dims that leave out the ghost cells are not noticed. The rules of [Buffer.Strided] hold.
+// on each axis, in that order. It is MPI's subarray. b must be exactly the array, ghost
+// cells included. The rules of [Buffer.Strided] hold.
 func (b Buffer) Box(dims, lo, hi [3]int) Buffer {
 	box, why := b.box(dims, lo, hi)
 	if why != "" {
@@ -85,6 +85,9 @@ func (b Buffer) box(dims, lo, hi [3]int) (_ Buffer, why string) {
 	}
 	if min(dims[0], dims[1], dims[2]) > 0 && dims[0] > b.Len()/dims[2]/dims[1] {
 		return b, "the array reaches past the end"
+	}
+	if dims[0]*dims[1]*dims[2] < b.Len() {
+		return b, "the array is shorter than the buffer"
 	}
 	if min(count[0], count[1], count[2]) == 0 {
 		return b.Sub(0, 0), ""

@@ -49,12 +49,12 @@ func pickAtRandom(random *rand.Rand, array Buffer) picked {
 		axis := random.IntN(3)
 		hi, lo[axis] = dims, random.IntN(dims[axis])
 		hi[axis] = lo[axis] + 1
-		p.Buffer, p.how = p.Face(dims, axis, lo[axis]), fmt.Sprintf("%s.Face(%v, %d, %d)", p.how, dims, axis, lo[axis])
+		p.Buffer, p.how = p.Sub(0, dims[0]*dims[1]*dims[2]).Face(dims, axis, lo[axis]), fmt.Sprintf("%s.Face(%v, %d, %d)", p.how, dims, axis, lo[axis])
 	default:
 		for axis := range dims {
 			lo[axis], hi[axis] = randomRange(random, dims[axis])
 		}
-		p.Buffer, p.how = p.Box(dims, lo, hi), fmt.Sprintf("%s.Box(%v, %v, %v)", p.how, dims, lo, hi)
+		p.Buffer, p.how = p.Sub(0, dims[0]*dims[1]*dims[2]).Box(dims, lo, hi), fmt.Sprintf("%s.Box(%v, %v, %v)", p.how, dims, lo, hi)
 	}
 	for i := lo[0]; i < hi[0]; i++ {
 		for j := lo[1]; j < hi[1]; j++ {
@@ -157,6 +157,7 @@ func TestOverlapOfEqualStridesTakesNoWalk(t *testing.T) {
 	const many = 1 << 50
 	array := Device[float32](gpu.Ptr(1<<20), 64*many)
 	for _, dims := range [][3]int{{many, 4, 4}, {4, many, 4}} {
+		array := array.Sub(0, 16*many)
 		inner := func(k int) Buffer { return array.Box(dims, [3]int{1, 1, k}, [3]int{dims[0] - 1, dims[1] - 1, k + 1}) }
 		for i, c := range []struct {
 			a, b Buffer

@@ -170,6 +170,7 @@ func TestBadLayouts(t *testing.T) {
 			{b.Sub(1, 0).Strided(1, 1, 1).Box(cube, none, cube).Face(cube, 3, 0), "Sub(1, 0)"},
 			{b.Box([3]int{4, 4, 5}, none, none), "past the end"},
 			{b.Box([3]int{1 << 32, 1 << 32, 1}, none, [3]int{1, 1, 1}), "past the end"},
+			{b.Face([3]int{2, 2, 2}, 0, 0), "shorter than the buffer"}, // as when the ghosts are forgotten
 			{b.Box([3]int{-4, -4, 4}, none, none), "negative"},
 			{b.Box(cube, [3]int{0, -1, 0}, cube), "outside"},
 			{b.Box(cube, none, [3]int{4, 4, 5}), "Box([4 4 4], [0 0 0], [4 4 5]) of 64 elements: the box reaches outside"},

@@ -103,8 +103,13 @@ func (p *pacer) pause(state transport.State, company bool) time.Duration {
 		p.since = time.Now()
 	}
 	idle := time.Since(p.since)
-	if company || idle-p.yielded > yieldEvery {
+	overdue := idle-p.yielded > yieldEvery
+	if overdue {
+		// Other work on the machine may have put the awaited rank's thread on this core.
 		p.yielded = idle
+		yieldCPU()
+	}
+	if overdue || company {
 		runtime.Gosched()
 	}
 	return idle

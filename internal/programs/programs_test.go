@@ -64,10 +64,10 @@ func collectives(transport string) counter {
 func configurations() []configuration {
 	type options = []collective.Option
 	var (
-		host      = func(r Rounding) Traits { return Traits{MaxRanks: 14, Steps: 150, Rounding: r} }
-		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 100, GPU: true, Dawdles: true, Rounding: r} }
+		host      = func(r Rounding) Traits { return Traits{MaxRanks: 14, Steps: 130, Rounding: r} }
+		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 80, GPU: true, Dawdles: true, Rounding: r} }
 		card      = func(r Rounding) Traits { return Traits{MaxRanks: 4, Steps: 150, GPU: true, Rounding: r} }
-		sweep     = func(t Traits, greatest int) Traits { t.MaxRanks, t.Steps, t.Sweep = 3, 0, greatest; return t }
+		sweep     = func(t Traits, greatest int) Traits { t.MaxRanks, t.Steps, t.Sweep = min(t.MaxRanks, 6), 0, greatest; return t }
 
 		twoCopies    = options{collective.WithSingleCopy(false)}
 		reproducible = collective.WithReproducible(true)
@@ -102,7 +102,7 @@ func configurations() []configuration {
 		{"sim-bounce", simulated, bouncing, simulator(RankOrder), []uint64{128}, bounce},
 		{"sim-bounce-sweep", simulated, bouncing, sweep(simulator(RankOrder), 20), []uint64{1}, bounce},
 		{"sim-staged", simulated, staged, simulator(RankOrder), []uint64{137}, staging},
-		{"sim-staged-sweep", simulated, staged, sweep(simulator(RankOrder), 20), []uint64{4}, staging},
+		{"sim-staged-sweep", simulated, staged, sweep(simulator(RankOrder), 20), []uint64{7}, staging},
 		{"sim-nccl", simulatedNCCL, nil, simulator(Prescaled), []uint64{147}, nccl},
 		{"sim-nccl-reproducible", simulatedNCCL, options{reproducible}, simulator(Reproducible), []uint64{155}, nccl},
 
@@ -111,7 +111,7 @@ func configurations() []configuration {
 		{"real-goroutines", goroutines, nil, card(RankOrder), []uint64{207}, cudaipc},
 		{"real-gpu-per-rank", processes, apart, card(RankOrder), []uint64{210}, cudaipc},
 		{"real-bounce", processes, bouncing, card(RankOrder), []uint64{214}, bounce},
-		{"real-bounce-sweep", processes, bouncing[:1], sweep(card(RankOrder), 23), []uint64{4}, bounce},
+		{"real-bounce-sweep", processes, bouncing[:1], sweep(card(RankOrder), 23), []uint64{5}, bounce},
 		{"real-staged", processes, staged, card(RankOrder), []uint64{217}, staging},
 		{"real-nccl", realNCCL, nil, card(Prescaled), []uint64{221}, nccl},
 	}

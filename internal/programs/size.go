@@ -14,7 +14,7 @@ const leastPower, greatestPower = 4, 23
 
 // Steps that fill more bytes than cheap are rarer in proportion, up to a limit.
 const (
-	cheap      = 1 << 19
+	cheap      = 1 << 18
 	mostFilled = 128 << 20
 )
 

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -179,4 +181,15 @@ func TestAnOpThatPanicsRevokesTheComm(t *testing.T) {
 		_, err := collective.AllreduceValue(ctx, c, 0, broken)
 		return ranktest.Expect(err, collective.ErrRevoked, "NewOp panicked", "divide by zero")
 	})
+}
+
+func TestAnOpThatEndsItsGoroutineIsLoud(t *testing.T) {
+	output, err := ranks(2).Launch(t, func() {
+		collective.Main(func(ctx context.Context, c *collective.Comm) error {
+			return errorOf(collective.AllreduceValue(ctx, c, 0, collective.NewOp(func(_, _ []int) { runtime.Goexit() }, true)))
+		})
+	})
+	if err == nil || !strings.Contains(output, "NewOp ended its goroutine") {
+		t.Errorf("got %v, and the output %q", err, output)
+	}
 }

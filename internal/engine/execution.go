@@ -139,7 +139,7 @@ func (x *execution) send(b transport.Buffer, dest int) {
 func (x *execution) fold() int {
 	f, width := &x.folds[0], x.problem.Width
 	dst, src := x.buffer(f.Dst), x.buffer(f.Srcs[0])
-	if dst.Host() == nil || src.Host() == nil {
+	if len(f.Srcs) == 1 && (dst.Host() == nil || src.Host() == nil) {
 		// A v form's part on the GPU, or with gaps: the protocols know how to copy those.
 		x.recv(dst, x.group.rank)
 		x.send(src, x.group.rank)

@@ -34,9 +34,13 @@ func (r *reduction) fold(dst []byte, srcs [][]byte) error {
 
 func (combine Combine) fold(dst []byte, srcs [][]byte) (err error) {
 	// Whichever goroutine makes progress gets here, and may have nothing to do with the call.
+	returned := false
 	defer func() {
 		if reason := recover(); reason != nil {
 			err = fmt.Errorf("the function given to NewOp panicked: %v\n\n%s", reason, debug.Stack())
+		} else if !returned {
+			// Nothing else stops a Goexit, which would leave the engine locked.
+			panic("gorun: the function given to NewOp ended its goroutine, as t.Fatal does")
 		}
 	}()
 	acc := dst
@@ -50,5 +54,6 @@ func (combine Combine) fold(dst []byte, srcs [][]byte) (err error) {
 		combine(acc, src)
 	}
 	copy(dst, acc)
+	returned = true
 	return nil
 }

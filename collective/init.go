@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
-	"github.com/gorun-hpc/gorun/internal/config"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/engine"
 	"github.com/gorun-hpc/gorun/internal/errs"
@@ -18,6 +17,7 @@ import (
 	"github.com/gorun-hpc/gorun/transport/cudaipc"
 	"github.com/gorun-hpc/gorun/transport/host"
 	"github.com/gorun-hpc/gorun/transport/nccl"
+	"github.com/gorun-hpc/gorun/transport/ucx"
 )
 
 // joined is set while this process has a Comm with other processes. Two at once
@@ -136,9 +136,20 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 	}
 	list = append(list, host.NewShm(host.ShmOptions{SingleCopy: s.SingleCopy, Launcher: job.Launcher()}))
 	if _, here := bootstrap.Local(job.Rank(), job.Size(), job.Machine); here < job.Size() {
-		if s.Network != config.UCX {
-			list = append(list, host.NewTCP(host.TCPOptions{Secret: job.Secret(), Interfaces: s.Interfaces, Encrypt: s.Encrypt}))
-		}
+		list = append(list, network(job, s))
 	}
 	return append(list, engine.NewScheduler(s.Reproducible), host.NewStaging(s.PinnedBytes))
+}
+
+// network returns the transport between machines.
+func network(job bootstrap.Job, s *setup.Setup) transport.Factory {
+	tcp := host.NewTCP(host.TCPOptions{Secret: job.Secret(), Interfaces: s.Interfaces, Encrypt: s.Encrypt})
+	if s.Network == TCP || s.Encrypt {
+		return tcp
+	}
+	o := ucx.Options{Secret: job.Secret(), Interfaces: s.Interfaces, CUDA: s.GPUMode == Aware}
+	if s.Network != UCX {
+		o.Otherwise = tcp
+	}
+	return ucx.New(o)
 }

@@ -127,6 +127,7 @@ func transports(job bootstrap.Job, s *setup.Setup) []transport.Factory {
 				PretendGPUPerRank: s.PretendGPUPerRank,
 				Insist:            s.GPUCollectives == NCCL,
 				Reproducible:      s.Reproducible,
+				OneMachine:        s.Encrypt,
 			}),
 			cudaipc.New(cudaipc.Options{
 				Cache:             ipccache.Limits{Entries: s.IPCCacheEntries, Bytes: s.IPCCacheBytes},

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/gorun/collective"
-	"github.com/gorun-hpc/gorun/internal/elem"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
 )
 
@@ -16,16 +15,8 @@ import (
 func TestSchedulesOnAnyNumberOfRanks(t *testing.T) {
 	for _, n := range []int{1, 2, 3, 5, 8, 13} {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
-			ranks(n, ranktest.Scheduled()).Goroutines(t, func(ctx context.Context, c *collective.Comm) (err error) {
-				for i, kind := range ranktest.Kinds {
-					for j, count := range []int{0, 1, 300, 100_001 / n} {
-						call := ranktest.Collective{
-							Kind: kind, Type: elem.TypeInt32, Op: elem.Sum, Count: count, Root: (i + j) % n,
-							Memory: ranktest.Heap, InPlace: (c.Rank()+j)%2 == 0, Nonblocking: j == 2,
-						}
-						err = errors.Join(err, call.Check(ctx, c))
-					}
-				}
+			ranks(n, ranktest.Scheduled()).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+				err := sumIntegers(ranktest.Heap, 0, 1, 300, 100_001/n)(ctx, c)
 				return errors.Join(err, equal("bytes that shm ran", c.Stats().Transports["shm"].Collective, 0))
 			})
 		})

@@ -29,8 +29,10 @@ func (c *communicator) release() {
 	// Aborting does not wait for that: the engine may be held up in the driver by the
 	// very kernel that has to be ended.
 	t.routines.Go(func() {
+		// Other machines hear only of a failure here, which may leave their kernels spinning.
+		failed := !errors.Is(c.failure(), errClosed) && !errors.Is(c.failure(), errTold)
 		for rank, theirs := range c.serials {
-			if rank != c.rank {
+			if rank != c.rank && (failed || t.env.Machine(c.peers[rank]) == t.env.Machine(t.env.Rank())) {
 				t.env.Notify(c.peers[rank], binary.LittleEndian.AppendUint64(nil, uint64(theirs)))
 			}
 		}

@@ -29,6 +29,9 @@ type Options struct {
 	// Reproducible declines the reductions whose bits depend on the order in which NCCL
 	// combines the ranks: those of floats and complex numbers. All ranks must agree.
 	Reproducible bool
+	// OneMachine declines groups that span machines, between which NCCL does not encrypt.
+	// All ranks must agree.
+	OneMachine bool
 }
 
 // Transport is an Offload for device buffers. It leaves the driver alone until it
@@ -90,6 +93,9 @@ func (t *Transport) Start(call *transport.Call) transport.Task {
 		g = new(group)
 		if call.Group.Size() == 1 && !t.options.Insist {
 			g.refusal = transport.Ended(decline("a single rank has no use for NCCL"))
+		}
+		if call.Group.Machines() > 1 && t.options.OneMachine {
+			g.refusal = transport.Ended(decline("--encrypt is set, and NCCL does not encrypt what passes between machines"))
 		}
 		t.groups[call.Group] = g
 	}

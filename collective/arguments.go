@@ -86,7 +86,7 @@ func (a *arguments) checkPair(block, whole *Buffer, blocks, own int) error {
 	if send.OnDevice() != recv.OnDevice() {
 		return errs.Invalidf("one of send and recv is on the GPU and the other is not")
 	}
-	if block.overlaps(whole) && !block.liesAt(whole, own*size) {
+	if block.data.Buffer != whole.data.Buffer && block.overlaps(whole) && !block.liesAt(whole, own*size) {
 		return notInPlace(block, whole, own*size)
 	}
 	return nil

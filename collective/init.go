@@ -72,6 +72,7 @@ func Main(fn func(context.Context, *Comm) error, opts ...Option) {
 
 // join makes a rank's Comm. It calls leave if that fails, and else after Close.
 func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) (*Comm, error) {
+	gpuTurn, _ := bootstrap.Local(job.Rank(), job.Size(), job.Machine) // pretended machines share the real one's GPUs
 	if s.PretendMachines > 1 {
 		job = bootstrap.Divided(job, s.PretendMachines)
 	}
@@ -85,7 +86,7 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 	c.gpu = &engine.GPU{
 		Load:      func() (cuda.Driver, error) { return s.Driver(job.Rank()) },
 		Ordinals:  s.GPUs,
-		LocalRank: c.localRank,
+		LocalRank: gpuTurn,
 	}
 	if s.GPUCollectives != Auto {
 		c.gpu.Offload = string(s.GPUCollectives)

@@ -149,7 +149,7 @@ func TestTwoLevelsAreGivenUpEverywhere(t *testing.T) {
 					return nil
 				}
 				b := collective.Slice(make([]byte, large))
-				return ranktest.Expect(c.Allreduce(ctx, b, b, collective.Or), collective.ErrPeerFailed, fmt.Sprintf("rank %d has closed", absent))
+				return ranktest.Expect(c.Allreduce(ctx, b, b, collective.Or), collective.ErrPeerFailed, fmt.Sprintf("peer failed: rank %d", absent))
 			})
 		})
 	}

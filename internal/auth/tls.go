@@ -23,11 +23,13 @@ func (h *handshake) secure(this side) error {
 	if !h.Encrypt {
 		return nil
 	}
-	other, start := acceptor, tls.Client
 	if this == acceptor {
-		other, start = dialler, tls.Server
+		return h.startTLS(tls.Server, h.keyOf(acceptor), h.keyOf(dialler))
 	}
-	mine, theirs := h.keyOf(this), h.keyOf(other).Public().(ed25519.PublicKey)
+	return h.startTLS(tls.Client, h.keyOf(dialler), h.keyOf(acceptor))
+}
+
+func (h *handshake) startTLS(start func(net.Conn, *tls.Config) *tls.Conn, mine, theirs ed25519.PrivateKey) error {
 	template := new(x509.Certificate)
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, mine.Public(), mine)
 	if err != nil {
@@ -41,7 +43,7 @@ func (h *handshake) secure(this side) error {
 		DynamicRecordSizingDisabled: true,
 		InsecureSkipVerify:          true, // there is no authority to ask: the key itself is known
 		VerifyConnection: func(s tls.ConnectionState) error {
-			if len(s.PeerCertificates) == 0 || !theirs.Equal(s.PeerCertificates[0].PublicKey) {
+			if len(s.PeerCertificates) == 0 || !theirs.Public().(ed25519.PublicKey).Equal(s.PeerCertificates[0].PublicKey) {
 				return ErrStranger
 			}
 			return nil

@@ -9,12 +9,14 @@ import (
 	"testing"
 
 	"github.com/gorun-hpc/gorun/collective"
+	"github.com/gorun-hpc/gorun/internal/config"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudasim"
 	"github.com/gorun-hpc/gorun/internal/cuda/cudatest"
 	"github.com/gorun-hpc/gorun/internal/nccl/ncclsim"
 	"github.com/gorun-hpc/gorun/internal/nccl/nccltest"
 	"github.com/gorun-hpc/gorun/internal/ranktest"
 	"github.com/gorun-hpc/gorun/internal/reexec"
+	"github.com/gorun-hpc/gorun/internal/setup"
 )
 
 // A configuration is a way to run a job, and the seeds that it gets by default.
@@ -46,6 +48,10 @@ func simulatedNCCL(j ranktest.Job, t *testing.T, fn ranktest.Func) {
 }
 
 func realNCCL(j ranktest.Job, t *testing.T, fn ranktest.Func) { nccltest.Real(t, j).Processes(t, fn) }
+
+func overTCP(machines int, encrypt bool) collective.Option {
+	return func(s *setup.Setup) { s.PretendMachines, s.Network, s.Encrypt = machines, config.TCP, encrypt }
+}
 
 // A counter picks a number from a rank's Stats.
 type counter struct {
@@ -80,6 +86,7 @@ func configurations() []configuration {
 		shm        = []counter{messages("shm"), collectives("shm")}
 		singleCopy = append(shm, counter{"single copies", func(s collective.Stats) int64 { return s.Transports["shm"].SingleCopy }})
 		schedules  = []counter{collectives("schedule")}
+		tcp        = []counter{messages("tcp")}
 		cudaipc    = []counter{messages("cudaipc"), collectives("cudaipc")}
 		bounce     = append(cudaipc, counter{"the bounce buffer", func(s collective.Stats) int64 { return s.IPCCache.Bounces }})
 		staging    = []counter{messages("staging"), collectives("staging")}
@@ -95,6 +102,10 @@ func configurations() []configuration {
 		{"schedules-processes", processes, options{ranktest.Scheduled()}, host(AnyOrder), []uint64{32}, schedules},
 		{"schedules-sweep", goroutines, options{ranktest.Scheduled()}, sweep(host(AnyOrder), 22), []uint64{1}, schedules},
 		{"reproducible", goroutines, options{reproducible, ranktest.Scheduled()}, host(Reproducible), []uint64{45, 52}, schedules},
+		{"tcp", goroutines, options{overTCP(3, false)}, host(AnyOrder), []uint64{60, 65}, tcp},
+		{"tcp-processes", processes, options{overTCP(2, false)}, host(AnyOrder), []uint64{62}, tcp},
+		{"tcp-sweep", goroutines, options{overTCP(3, false)}, sweep(host(AnyOrder), 20), []uint64{1}, tcp},
+		{"tcp-encrypted", goroutines, options{overTCP(4, true)}, host(AnyOrder), []uint64{63}, tcp},
 
 		{"sim-cudaipc", simulated, nil, simulator(RankOrder), []uint64{100, 103}, cudaipc},
 		{"sim-gpu-per-rank", simulated, apart, simulator(RankOrder), []uint64{110}, cudaipc},
@@ -103,6 +114,7 @@ func configurations() []configuration {
 		{"sim-bounce-sweep", simulated, bouncing, sweep(simulator(RankOrder), 20), []uint64{1}, bounce},
 		{"sim-staged", simulated, staged, simulator(RankOrder), []uint64{137}, staging},
 		{"sim-staged-sweep", simulated, staged, sweep(simulator(RankOrder), 20), []uint64{7}, staging},
+		{"sim-tcp", simulated, options{noNCCL, overTCP(2, false)}, simulator(AnyOrder), []uint64{160}, tcp},
 		{"sim-nccl", simulatedNCCL, nil, simulator(Prescaled), []uint64{147}, nccl},
 		{"sim-nccl-reproducible", simulatedNCCL, options{reproducible}, simulator(Reproducible), []uint64{155}, nccl},
 

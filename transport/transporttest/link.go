@@ -3,6 +3,7 @@ package transporttest
 import (
 	"bytes"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,6 +24,8 @@ func testLink(t *testing.T, s Subject) {
 		{"RoomWakesASenderThatFoundNoneAfterArm", roomWakes(false)},
 		{"NudgeWakesAnUnarmedRank", nudgeWakes},
 		{"LeavingComesAfterTheLastFrame", leaving},
+		{"ClosingDeliversAFullLinkToAnIdleRank", closingDelivers},
+		{"StreamsArriveInOrderAndBuffersAreLeftAlone", streamsArrive},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := newRig(t, s, nil)
@@ -204,5 +207,29 @@ func leaving(r *rig, stations []*station) {
 		if s.Poll(s); !slices.Equal(s.left, []int{1}) || s.received[1] != leaver.sent[s.Rank()] {
 			r.Errorf("rank %d heard that %v left, after %d of %d frames", s.Rank(), s.left, s.received[1], leaver.sent[s.Rank()])
 		}
+	}
+}
+
+// closingDelivers has a rank close with all that its link takes still on the way, to a
+// peer that polls only when it is woken, and that goes on sending to it.
+func closingDelivers(r *rig, stations []*station) {
+	leaver, idler := stations[0], stations[1]
+	r.until("a frame is sent", func() bool { return leaver.send(1) })
+	r.until("it arrives", func() bool { leaver.Poll(leaver); idler.Poll(idler); return idler.received[0] == 1 })
+	r.until("the link is full", func() bool { return !leaver.send(1) })
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	closing.Go(leaver.close)
+	for len(idler.left) == 0 {
+		idler.awaitWake("a peer that closes")
+		r.until("nothing moves", func() bool {
+			if len(idler.left) == 0 {
+				idler.send(0)
+			}
+			return !idler.Poll(idler)
+		})
+	}
+	if idler.received[0] != leaver.sent[1] {
+		r.Errorf("%d of %d frames arrived", idler.received[0], leaver.sent[1])
 	}
 }

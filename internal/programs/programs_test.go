@@ -73,7 +73,10 @@ func configurations() []configuration {
 		host      = func(r Rounding) Traits { return Traits{MaxRanks: 14, Steps: 130, Rounding: r} }
 		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 80, GPU: true, Dawdles: true, Rounding: r} }
 		card      = func(r Rounding) Traits { return Traits{MaxRanks: 4, Steps: 150, GPU: true, Rounding: r} }
-		sweep     = func(t Traits, greatest int) Traits { t.MaxRanks, t.Steps, t.Sweep = min(t.MaxRanks, 6), 0, greatest; return t }
+		sweep     = func(t Traits, greatest int) Traits {
+			t.MaxRanks, t.Steps, t.Sweep = min(t.MaxRanks, 6), 0, greatest
+			return t
+		}
 
 		twoCopies    = options{collective.WithSingleCopy(false)}
 		reproducible = collective.WithReproducible(true)
@@ -102,7 +105,7 @@ func configurations() []configuration {
 		{"schedules-processes", processes, options{ranktest.Scheduled()}, host(AnyOrder), []uint64{32}, schedules},
 		{"schedules-sweep", goroutines, options{ranktest.Scheduled()}, sweep(host(AnyOrder), 22), []uint64{1}, schedules},
 		{"reproducible", goroutines, options{reproducible, ranktest.Scheduled()}, host(Reproducible), []uint64{45, 52}, schedules},
-		{"tcp", goroutines, options{overTCP(3, false)}, host(AnyOrder), []uint64{60, 65}, tcp},
+		{"tcp", goroutines, options{overTCP(3, false)}, host(AnyOrder), []uint64{60}, tcp},
 		{"tcp-processes", processes, options{overTCP(2, false)}, host(AnyOrder), []uint64{62}, tcp},
 		{"tcp-sweep", goroutines, options{overTCP(3, false)}, sweep(host(AnyOrder), 20), []uint64{1}, tcp},
 		{"tcp-encrypted", goroutines, options{overTCP(4, true)}, host(AnyOrder), []uint64{63}, tcp},

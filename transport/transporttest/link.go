@@ -62,12 +62,16 @@ func (s *station) frame(from, n int) (transport.Header, []byte) {
 	if n > 200 {
 		size = []int{0, limit, n % 40, n * n % limit, limit - 1}[n%5]
 	}
-	return transport.Header{A: uint64(from), B: uint64(n), C: ^uint64(n)}, ranktest.Pattern(elem.TypeUint8, size, n+from)
+	return transport.Header{A: uint64(from), B: uint64(n), C: ^uint64(n)}, payloads()[(n*rigRanks+from)%payloadShifts:][:size]
 }
+
+const payloadShifts = 1000
+
+var payloads = sync.OnceValue(func() []byte { return ranktest.Pattern(elem.TypeUint8, transport.MaxPayload+payloadShifts, 0) })
 
 func (s *station) send(to int) bool {
 	h, payload := s.frame(s.Rank(), s.sent[to])
-	if !s.Send(to, h, payload) {
+	if payload = slices.Clone(payload); !s.Send(to, h, payload) {
 		return false
 	}
 	clear(payload) // Send has made its copy

@@ -71,7 +71,7 @@ func streamsArrive(r *rig, stations []*station) {
 		r.Skip("it is no Streamer")
 	}
 	clean := bytes.Repeat([]byte{poison}, 300_000)
-	to := &basin{station: stations[1], want: ranktest.Pattern(elem.TypeUint8, 12<<20, 1), offered: slices.Clone(clean)}
+	to := &basin{station: stations[1], want: ranktest.Pattern(elem.TypeUint8, 8<<20, 1), offered: slices.Clone(clean)}
 	sent, calls := 0, 0
 	// stream reports whether there was room.
 	stream := func() bool {

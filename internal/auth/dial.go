@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/gorun-hpc/gorun/internal/reach"
@@ -24,7 +25,7 @@ const (
 // [Member.Connect], and the error a [*reach.Error] if peer was not found.
 func (m Member) Dial(ctx context.Context, addrs []netip.AddrPort, peer int) (conn net.Conn, err error) {
 	for range 1 + redials {
-		if conn, err = m.dialOnce(ctx, addrs, peer); !errors.Is(err, errHungUp) || ctx.Err() != nil {
+		if conn, err = m.dialOnce(ctx, addrs, peer); !hungUp(err) || ctx.Err() != nil {
 			break
 		}
 	}
@@ -49,3 +50,6 @@ func (m Member) dialOnce(ctx context.Context, addrs []netip.AddrPort, peer int) 
 	}
 	return h.conn, nil
 }
+
+// hungUp includes a listener that closes while the connection is in its queue.
+func hungUp(err error) bool { return errors.Is(err, errHungUp) || errors.Is(err, syscall.ECONNRESET) }

@@ -10,9 +10,9 @@ type Group interface {
 	Peer(rank int) int
 	// Machines returns how many machines the members are on.
 	Machines() int
-	// ID is the same on all members, and 0 for the group of all ranks that a job
-	// starts with. IDs are small: once member 0 has retired a group (see
-	// [Keeper]), a new one may get its ID.
+	// ID is the same on the members that share a machine, and tells the group
+	// from any other that has the same first member there. IDs are small: once
+	// that member has retired a group (see [Retirer]), a new one may get its ID.
 	ID() int
 	// Nest starts a collective on host buffers as a step of the running one,
 	// which touches no peer's memory until that step is done.
@@ -20,10 +20,13 @@ type Group interface {
 	// Err is not nil once the collective has to be given up. A task checks it
 	// whenever it would wait for a peer, and ends with it.
 	Err() error
-	// Expose records that peers may from now on reach this rank's buffers. If
-	// the collective is given up, the engine then waits for them to stop.
+	// Expose records that the members on this machine may from now on reach this
+	// rank's buffers. If the collective is given up, the engine then waits for
+	// them to stop.
 	Expose()
-	// Gone lists the members that have closed the group, or have left the job.
+	// Gone lists the members that are known to have closed the group or left the
+	// job. Only those that leave the job from this machine are sure to show, so a
+	// task meets the others in Nest before it waits for them in any other way.
 	Gone() []int
 	// Lost returns the error for a member that was gone when it was needed.
 	Lost(rank int) error
@@ -36,6 +39,14 @@ type Keeper interface {
 	// Leave reports that this rank has run its last collective on g. Closing
 	// the group waits for the task, which may be nil.
 	Leave(g Group) Task
-	// Retire follows once all the other members are gone too.
-	Retire(g Group)
+}
+
+// Retirer is implemented by a Keeper whose ends on a machine share something
+// that they find by a Group's ID.
+type Retirer interface {
+	Keeper
+	// Retire reports whether a new group may get g's ID. It is called on the
+	// first of g's members on each machine, now and then after Leave, until all
+	// Retirers agree.
+	Retire(g Group) bool
 }

@@ -30,6 +30,7 @@ type attendance struct {
 	stopping bool
 
 	timer         *time.Timer
+	inquiryTimer  *time.Timer
 	wake          chan struct{}
 	stop, stopped chan struct{}
 }
@@ -67,10 +68,15 @@ func (a *attendance) scheduleTick() {
 func (e *Engine) background() {
 	defer close(e.stopped)
 	defer e.timer.Stop()
+	defer e.inquiryTimer.Stop()
 	for {
 		select {
 		case <-e.wake:
 		case <-e.timer.C:
+		case <-e.inquiryTimer.C:
+			e.mu.Lock()
+			e.makeInquiries()
+			e.mu.Unlock()
 		case <-e.stop:
 			return
 		}

@@ -28,6 +28,7 @@ type carrier struct {
 	stager    transport.Stager
 	listener  transport.Listener
 	keeper    transport.Keeper
+	retirer   transport.Retirer
 	follows   bool // it is a transport.Follower
 	packs     bool // it is a transport.Packer
 	traffic   Traffic
@@ -71,6 +72,7 @@ func (e *Engine) addCarrier(ctx context.Context, factory transport.Factory) erro
 	}
 	c.listener, _ = t.(transport.Listener)
 	c.keeper, _ = t.(transport.Keeper)
+	c.retirer, _ = t.(transport.Retirer)
 	_, c.follows = t.(transport.Follower)
 	_, c.packs = t.(transport.Packer)
 	if l, ok := t.(transport.Link); ok {

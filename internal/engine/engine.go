@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -41,8 +40,11 @@ type Engine struct {
 
 	mu         sync.Mutex
 	world      *Group
-	groups     []*Group // by id; nil where the id is free
-	freeIDs    []groupID
+	groups     map[groupID]*Group
+	latest     *Group // the last that a frame was for
+	nextID     groupID
+	berths     berths
+	inquiries  []inquiry    // in the order of their times
 	collecting queue[Group] // those with a collective under way
 	watches    queue[watch]
 	peers      []peer
@@ -64,6 +66,7 @@ type Engine struct {
 	spareRuns      spares[run]
 
 	attendance
+	vigil
 }
 
 // New joins job, with the transports that factories make. Earlier ones are preferred.
@@ -74,15 +77,20 @@ func New(ctx context.Context, job bootstrap.Job, gpu *GPU, factories []transport
 		size:      job.Size(),
 		gpu:       gpu,
 		peers:     make([]peer, job.Size()),
+		groups:    make(map[groupID]*Group),
 		transfers: make(map[transferID]*transfer),
 		attendance: attendance{
 			wake:    make(chan struct{}, 1),
 			stop:    make(chan struct{}),
 			stopped: make(chan struct{}),
 			timer:   time.NewTimer(tick),
+
+			inquiryTimer: time.NewTimer(inquireAfter),
 		},
+		vigil: vigil{ward: station{peer: job.Rank()}, watcher: job.Rank()},
 	}
 	e.world = e.reserveGroup()
+	e.latest = e.world
 	everyone := make([]member, e.size)
 	for peer := range everyone {
 		everyone[peer].peer = peer
@@ -92,6 +100,11 @@ func New(ctx context.Context, job bootstrap.Job, gpu *GPU, factories []transport
 		return nil, errors.Join(err, e.closeCarriers(false), e.closeCarriers(true))
 	}
 	go e.background()
+	if e.keepsVigil() {
+		if err := e.beginVigil(ctx); err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+	}
 	return e, nil
 }
 
@@ -154,11 +167,14 @@ func (e *Engine) Close() error {
 		return nil
 	}
 	e.closing = true
-	for g := range e.allGroups() {
+	for _, g := range e.groups {
 		g.shut()
 	}
 	// The one request left open is that of the wait itself.
 	e.world.drain(func() bool { return e.open == 1 })
+	for _, g := range e.groups {
+		g.resign()
+	}
 	e.mu.Unlock()
 
 	err := e.closeCarriers(false)
@@ -169,14 +185,16 @@ func (e *Engine) Close() error {
 	return errors.Join(err, e.closeCarriers(true))
 }
 
-func (e *Engine) allGroups() iter.Seq[*Group] {
-	return func(yield func(*Group) bool) {
-		for _, g := range e.groups {
-			if g != nil && !yield(g) {
-				return
-			}
+// group returns nil for an id whose group has been closed.
+func (e *Engine) group(id groupID) *Group {
+	if e.latest.id != id {
+		g := e.groups[id]
+		if g == nil {
+			return nil
 		}
+		e.latest = g
 	}
+	return e.latest
 }
 
 // blame tells the launcher which peer this one's troubles started with.

@@ -27,15 +27,22 @@ const (
 	frameWithdrawn  // the offer is forgotten
 	frameRecvFailed // the payload says why
 
-	frameRevoke // the sender has given the group up, and touches no peer's buffers
-	frameClosed // the sender has closed the group, and says no more about it
-	frameNotice // the payload is for the Listener via
+	frameRevoke  // the sender has given the group up, and touches no peer's buffers
+	frameClosed  // the sender has closed the group, and says no more about it
+	frameNotice  // the payload is for the Listener via
+	frameInquiry // the sender wants to hear when the group is closed
+
+	// Of the vigil. A peer goes in place of the serial.
+	frameWatching // the receiver is the sender's ward
+	frameWard     // the sender's ward is that peer
+	frameDied     // that peer has died
 )
 
 // urgent reports whether the peer has to answer even if it has no request
 // open, and so no reason to poll.
 func (k frameKind) urgent() bool {
-	return k == frameWithdraw || k == frameRevoke || k == frameNotice
+	return k == frameWithdraw || k == frameRevoke || k == frameNotice ||
+		k == frameInquiry || k == frameWatching || k == frameDied
 }
 
 func (k frameKind) fromReceiver() bool { return frameAccept <= k && k <= frameRecvFailed }
@@ -88,10 +95,15 @@ func (l *link) Frame(from int, h transport.Header, payload []byte) bool {
 	e, f := l.carrier.engine, frame(h)
 	switch f.kind() {
 	case frameEager, frameOffer, frameEnclosed:
-		g := e.groups[f.group()]
+		g := e.group(f.group())
+		if g == nil || g.closed {
+			break // the sender of an offer has been told so, or will inquire
+		}
 		source, _ := g.rankOf(from)
+		if g.members[source].interest != known {
+			g.meet(source)
+		}
 		switch {
-		case g.closed: // the sender of an offer gives up when it hears so
 		case f.kind() == frameEager:
 			g.arrive(f.envelope(source), payload, nil)
 		case f.kind() == frameEnclosed:
@@ -99,8 +111,10 @@ func (l *link) Frame(from int, h transport.Header, payload []byte) bool {
 		default:
 			g.arrive(f.envelope(source), nil, g.hearOffer(source, f, payload))
 		}
-	case frameRevoke, frameClosed:
-		e.groups[f.group()].hear(word{from, f, string(payload)})
+	case frameRevoke, frameClosed, frameInquiry:
+		e.hear(word{from, f, string(payload)})
+	case frameWatching, frameWard, frameDied:
+		e.hearVigil(from, f)
 	case frameNotice:
 		e.carriers[f.via()].listener.Notice(from, payload)
 	default:

@@ -15,14 +15,16 @@ import (
 type Group struct {
 	engine   *Engine
 	id       groupID
+	berth    berth // this machine's, once the group is formed
 	rank     int
 	members  []member    // nil until the group is formed
 	ranks    map[int]int // by peer; nil where ranks and peers are the same
 	levels   *hierarchy  // made on first need
 	machines int
 	early    []word    // what came before it was formed
-	gone     []int     // the members that have closed it or left the job
+	gone     []int     // the members that are known to have closed it or left the job
 	deserted time.Time // when the last of the others did
+	lookout  int       // see moveLookout
 
 	posted     requestQueue // receives and claims
 	probes     requestQueue
@@ -36,21 +38,26 @@ type Group struct {
 	scheduled  bool // its barriers are known to come to the scheduler
 	compared   bool // a step of the running one has found all signatures the same
 
-	err       error // what every operation now fails with
-	revokedBy error // the cause, once revoked
-	announced bool
-	closed    bool // the members have been told that this one is gone
-	flushed   bool // and so has this one, behind its messages to itself
+	err       error        // what every operation now fails with
+	revokedBy error        // the cause, once revoked
+	announced *remoteError // what the other members are told of that
+	closed    bool         // this member says no more about it
 }
 
 // A groupID is one rank's number for a group, which frames to that rank carry.
-// Each rank picks its own, so making a group needs no agreement on one.
+// Each rank picks its own, so making a group needs no agreement on one. Frames may
+// come long after Close, so an id comes round again only after four billion others.
 type groupID uint32
 
 type member struct {
-	peer          int
-	id            groupID
-	revoked, gone bool
+	peer int
+	id   groupID
+
+	interest        interest
+	acquainted      bool // a frame has gone to it or come from it, so it is told of Close
+	revoked, warned bool // a frameRevoke has come from it, and gone to it
+	gone            bool
+	resigned        bool // it has closed the group, and so its death does not matter
 }
 
 // Rank returns this rank's number in g.
@@ -127,36 +134,6 @@ func (g *Group) cancelUnsent(peer int, cause func() error) {
 	}
 }
 
-// tellAll sends a frame about g to every other member.
-func (g *Group) tellAll(f frame, payload []byte) {
-	for rank, m := range g.members {
-		if rank != g.rank {
-			g.engine.post(m.peer, f.about(m.id), payload, nil)
-		}
-	}
-}
-
-// A word is a frameRevoke or a frameClosed.
-type word struct {
-	from  int // a peer
-	frame frame
-	text  string
-}
-
-func (g *Group) hear(w word) {
-	switch rank, _ := g.rankOf(w.from); {
-	case g.members == nil:
-		g.early = append(g.early, w)
-	case rank == g.rank:
-		g.flushed = true
-		g.retireIfDeserted()
-	case w.frame.kind() == frameClosed:
-		g.part(rank)
-	default:
-		g.hearRevoke(rank, w.frame.flag(), w.text)
-	}
-}
-
 // part fails what needs a member that is gone. Its last frame has been heard.
 func (g *Group) part(rank int) {
 	e, m := g.engine, &g.members[rank]
@@ -170,28 +147,29 @@ func (g *Group) part(rank int) {
 			t.peerGone()
 		}
 	}
+	anySource := false
 	for r := range g.waiting() {
-		if r.op.Rank == rank {
+		if anySource = anySource || r.op.Rank == AnySource; r.op.Rank == rank {
 			r.cancel(g.lost(rank))
 		}
 	}
-	if e.peers[m.peer].died {
-		g.revoke(g.lost(rank))
+	if anySource {
+		g.expect(AnySource)
 	}
+	g.passOn()
 	if len(g.gone) == g.Size()-1 {
 		g.desert()
 	}
-	g.retireIfDeserted()
 }
 
 // lost returns the error for an operation that needed a member that is gone.
 func (g *Group) lost(rank int) error {
 	e, m := g.engine, &g.members[rank]
 	e.blame(m.peer)
-	if why := e.peers[m.peer].why; why != nil {
+	if why := e.peers[m.peer].why; why != nil && !m.resigned {
 		return fmt.Errorf("%w: %s is lost: %s", errs.ErrPeerFailed, g.name(rank), why.Error())
 	}
-	if e.peers[m.peer].died {
+	if e.peers[m.peer].died && !m.resigned {
 		return fmt.Errorf("%w: %s ended without closing its communicator", errs.ErrPeerFailed, g.name(rank))
 	}
 	return fmt.Errorf("%w: %s has closed its communicator", errs.ErrPeerFailed, g.name(rank))

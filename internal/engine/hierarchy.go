@@ -71,9 +71,6 @@ func (t *team) Peer(rank int) int { return t.members.Peer(t.ranks[rank]) }
 
 func (t *team) Machines() int { return t.machines }
 
-// ID is that of a machine's team. No Keeper is given the leaders.
-func (t *team) ID() int { return t.idFrom(t.ranks[0]) + 1 }
-
 func (t *team) Nest(c transport.Call) transport.Task {
 	c.Group = t
 	return &run{group: (*Group)(t.members), call: c}
@@ -106,10 +103,15 @@ func groupOf(g transport.Group) (_ *Group, ranks []int) {
 	}
 }
 
-// faces returns the transport.Groups that a Keeper may have seen of g.
+// faces returns the transport.Groups that a Keeper may have seen of g. None is given the leaders.
 func (g *Group) faces() []transport.Group {
+	return slices.Compact([]transport.Group{(*members)(g), g.localFace()})
+}
+
+// localFace returns g, or this machine's team if it has teams.
+func (g *Group) localFace() transport.Group {
 	if h := g.hierarchy(); h != nil {
-		return []transport.Group{(*members)(g), &h.local}
+		return &h.local
 	}
-	return []transport.Group{(*members)(g)}
+	return (*members)(g)
 }

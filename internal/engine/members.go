@@ -13,12 +13,7 @@ func (m *members) Peer(rank int) int { return m.members[rank].peer }
 
 func (m *members) Machines() int { return m.machines }
 
-func (m *members) ID() int { return m.idFrom(0) }
-
-// idFrom returns an even ID that is made of a member's own id for the group, and who that member is.
-func (m *members) idFrom(rank int) int {
-	return 2 * (int(m.members[rank].id)*m.engine.size + m.members[rank].peer)
-}
+func (m *members) ID() int { return int(m.berth) }
 
 func (m *members) Nest(c transport.Call) transport.Task {
 	c.Group = m

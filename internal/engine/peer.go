@@ -11,7 +11,8 @@ type peer struct {
 	link       *link
 	outbox     queue[outgoing]
 	packing    packing
-	left, died bool
+	left, died bool  // a death may be heard of before the link reports it
+	met        bool  // a frame has come from it
 	why        error // what its link saw when it left, if there is more to say
 
 	turns int             // transfers from it that have one
@@ -87,17 +88,22 @@ func (l *link) Left(from int, died bool, why error) {
 	if p.link != l {
 		return // its last frames may still be in the link that serves it
 	}
-	p.left, p.died, p.why = true, died, why
+	p.left, p.why = true, why
+	p.died = p.died || died || from == e.ward.peer && e.suspects(e.ward)
 	// The listeners come first: a program may free a buffer as soon as its request has failed.
 	for _, c := range e.carriers {
 		if c.listener != nil {
 			c.listener.PeerLeft(from)
 		}
 	}
-	for g := range e.allGroups() {
+	for _, g := range e.groups {
 		if rank, ok := g.rankOf(from); ok {
 			g.part(rank)
 		}
 	}
 	p.outbox = queue[outgoing]{}
+	if p.died {
+		e.mourn(from)
+	}
+	e.replaceWard(from)
 }

@@ -90,6 +90,7 @@ func (g *Group) pollMessage(p pattern, found func(*message)) (err error) {
 		case p.source == AnySource && state != transport.Moved && g.longDeserted():
 			err = errDeserted
 		default:
+			g.expect(p.source)
 			return false
 		}
 		return true

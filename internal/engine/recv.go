@@ -69,6 +69,7 @@ func (g *Group) receive(r *Request) {
 	case m == nil && source != AnySource && g.members[source].gone:
 		r.finish(g.lost(source))
 	case m == nil:
+		g.expect(source)
 		g.queueOf(r).add(r)
 	case r.probes:
 		r.report(m)

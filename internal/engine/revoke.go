@@ -7,9 +7,13 @@ import (
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
-// Revocation spreads by flooding. Each member sends frameRevoke to all others
-// once it has stopped touching their buffers, so a member that has heard from
-// all the rest knows that its own buffers are free.
+// A member sends frameRevoke only once it has stopped touching the others' buffers, and
+// at most once to each. It sends it
+//
+//   - to the members 1, 2, 4 and so on ahead, which is how the news travels fast;
+//   - to the next member that is not gone, which is why it reaches all;
+//   - to its acquaintances and to all on its machine, which is why those hear of the
+//     revocation before they hear of this member's Close, and why quiet comes true.
 
 // revoke fails g on every rank.
 func (g *Group) revoke(cause error) {
@@ -25,41 +29,89 @@ func (g *Group) revoke(cause error) {
 	}
 }
 
-// announce tells the other members, once, that this one has let go of their buffers.
+// announce spreads a revocation, once this member has let go of the others' buffers.
 func (g *Group) announce() {
-	if g.revokedBy == nil || g.announced {
+	if g.revokedBy == nil || g.announced != nil {
 		return
 	}
-	g.announced = true
-	cause := g.revokedBy
-	if _, heard := errors.AsType[*remoteError](cause); !heard {
-		cause = fmt.Errorf("on %s: %w", g.name(g.rank), cause)
+	heard, ok := errors.AsType[*remoteError](g.revokedBy)
+	if g.announced = heard; !ok {
+		text := fmt.Sprintf("on %s: %v", g.name(g.rank), g.revokedBy)
+		g.announced = &remoteError{text, errors.Is(g.revokedBy, errs.ErrPeerFailed), g.engine.rank}
 	}
-	g.tellAll(newFrame(frameRevoke, noCarrier, 0).flagged(errors.Is(cause, errs.ErrPeerFailed)), errorPayload(cause))
+	for step := 1; step < g.Size(); step *= 2 {
+		g.warn((g.rank + step) % g.Size())
+	}
+	for rank, m := range g.members {
+		if m.acquainted || g.near(rank) {
+			g.warn(rank)
+		}
+	}
+	g.passOn()
 }
 
-func (g *Group) hearRevoke(from int, peerFailed bool, text string) {
+// warn tells a member of the revocation, if that has been announced.
+func (g *Group) warn(rank int) {
+	m, news := &g.members[rank], g.announced
+	if news != nil && rank != g.rank && !m.warned && !m.gone && (!g.engine.peers[m.peer].died || g.near(rank)) {
+		m.warned = true
+		g.tell(rank, newFrame(frameRevoke, noCarrier, uint32(news.origin)).flagged(news.peerFailed), errorPayload(news))
+	}
+}
+
+// heir returns the member that this one has yet to pass a revocation on to, if any.
+func (g *Group) heir() (rank int, ok bool) {
+	for step := 1; step < g.Size() && g.revokedBy != nil; step++ {
+		rank = (g.rank + step) % g.Size()
+		switch m := &g.members[rank]; {
+		case g.engine.peers[m.peer].died:
+		case m.revoked:
+			return 0, false
+		case !m.gone:
+			return rank, true
+		}
+	}
+	return 0, false
+}
+
+func (g *Group) passOn() {
+	if rank, ok := g.heir(); ok {
+		g.warn(rank)
+	}
+}
+
+// passedOn reports whether a revocation would go on spreading without this member.
+func (g *Group) passedOn() bool {
+	_, owes := g.heir()
+	return !owes
+}
+
+func (g *Group) hearRevoke(from int, cause *remoteError) {
 	g.members[from].revoked = true
 	if g.err == nil {
-		g.engine.blame(g.members[from].peer)
+		g.engine.blame(cause.origin)
 	}
-	g.revoke(&remoteError{text, peerFailed})
+	g.revoke(cause)
 }
+
+// near reports whether a member is on this machine.
+func (g *Group) near(rank int) bool { return g.Machine(rank) == g.Machine(g.rank) }
 
 // quiet reports whether no live member can touch this one's buffers any more.
 func (g *Group) quiet() bool {
 	for rank, m := range g.members {
-		if rank != g.rank && !m.revoked && !m.gone {
+		if rank != g.rank && !m.revoked && !m.gone && g.near(rank) {
 			return false
 		}
 	}
 	return true
 }
 
-// A remoteError is the cause of a revocation that began on another rank.
+// A remoteError is the cause of a revocation, as it travels.
 type remoteError struct {
 	text       string
 	peerFailed bool
+	origin     int // the peer that it began on
 }
 
 func (e *remoteError) Error() string { return e.text }

@@ -12,9 +12,9 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// A group's life has four steps. Each member reserves an id, and forms the group
-// once it has everyone's. Close tells the others, after which this member sends
-// nothing about the group. When all have said so it is retired, and its id is free.
+// A group's life has three steps. Each member reserves an id, and forms the group once
+// it has everyone's. Close tells the members that this one is acquainted with, and
+// forgets the group. The rest find out if they ask (inquiry.go).
 
 // Dup returns a new group with g's members.
 func (g *Group) Dup(ctx context.Context) (*Group, error) { return g.split(ctx, transport.Dup, 0, 0) }
@@ -25,8 +25,8 @@ func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
 	return g.split(ctx, transport.Split, color, key)
 }
 
-// An application is what a member says in a split: its color, key and id.
-type application [3]int
+// An application is what a member says in a split: its color, key, id and berth.
+type application [4]int
 
 // split runs without the lock.
 func (g *Group) split(ctx context.Context, kind transport.Kind, color, key int) (*Group, error) {
@@ -47,29 +47,33 @@ func (g *Group) negotiate(ctx context.Context, signature transport.Shape, color,
 	mine := application{color, key}
 	if color >= 0 {
 		child = g.engine.reserveGroup()
-		mine[2] = int(child.id)
+		mine[2], mine[3] = int(child.id), int(child.berth)
 	}
 	all := make([]int, len(mine)*g.Size())
 	send, recv := transport.HostBuffer(elem.Bytes(mine[:])), transport.HostBuffer(elem.Bytes(all))
 	gather := transport.Shape{Kind: transport.Allgather, Type: elem.TypeOf[int](), Count: len(mine)}
 	if err := g.collect(ctx, g.newRun(&signature).on(&gather, &send, &recv, new([2]fence))); err != nil || g.err != nil {
-		// A mismatch comes to all. After any other failure, which g has only one of, a
-		// member on which the exchange went through may yet send word with this id.
-		if child != nil && g.err == nil {
-			g.engine.freeGroup(child)
+		if child != nil {
+			child.abandon(g.err == nil)
 		}
 		return nil, cmp.Or(err, g.err)
 	}
 	if child != nil {
-		child.form(g.chosen(all, color))
+		members, shared, own := g.chosen(all, color)
+		if !own {
+			g.engine.berths.release(child.berth)
+		}
+		child.berth = shared
+		child.form(members)
 	}
 	// Whoever passes this barrier knows that every member has formed the group, and
 	// so will either use it or say that it has closed it.
 	return child, g.collect(ctx, g.newRun(&signature))
 }
 
-// chosen returns the members of g that applied with color, in their new order.
-func (g *Group) chosen(applications []int, color int) []member {
+// chosen returns the members of g that applied with color, in their new order. It also
+// returns the berth of the first on this machine, and whether that is this rank.
+func (g *Group) chosen(applications []int, color int) (_ []member, _ berth, own bool) {
 	of := func(rank int) application { return application(applications[rank*len(application{}):]) }
 	var ranks []int
 	for rank := range g.members {
@@ -82,37 +86,52 @@ func (g *Group) chosen(applications []int, color int) []member {
 	for i, rank := range ranks {
 		members[i] = member{peer: g.members[rank].peer, id: groupID(of(rank)[2])}
 	}
-	return members
+	first := ranks[slices.IndexFunc(ranks, g.near)]
+	return members, berth(of(first)[3]), first == g.rank
 }
 
 func (e *Engine) reserveGroup() *Group {
-	g := &Group{engine: e, id: groupID(len(e.groups))}
-	if last := len(e.freeIDs) - 1; last >= 0 {
-		g.id, e.freeIDs = e.freeIDs[last], e.freeIDs[:last]
-		e.groups[g.id] = g
-	} else {
-		e.groups = append(e.groups, g)
+	for e.groups[e.nextID] != nil {
+		e.nextID++
 	}
+	g := &Group{engine: e, id: e.nextID, berth: e.takeBerth()}
+	e.groups[g.id] = g
+	e.nextID++
 	return g
 }
 
-func (e *Engine) freeGroup(g *Group) { e.groups[g.id], e.freeIDs = nil, append(e.freeIDs, g.id) }
+func (e *Engine) forget(g *Group) {
+	delete(e.groups, g.id)
+	e.latest = e.world
+}
+
+// abandon ends a group that was never formed. A mismatch comes to all. After any other
+// failure, which a parent has only one of, some members may have formed it, with this berth.
+func (g *Group) abandon(byAll bool) {
+	e := g.engine
+	if e.forget(g); byAll {
+		e.berths.release(g.berth)
+	}
+	for _, w := range g.early {
+		e.turnAway(w)
+	}
+}
 
 func (g *Group) form(members []member) {
 	e := g.engine
 	g.members = members
-	ranks := make(map[int]int, len(members))
+	machines, renumbered := map[int]bool{}, false
 	for rank, m := range members {
-		if ranks[m.peer] = rank; m.peer != rank {
-			g.ranks = ranks
+		machines[g.Machine(rank)], renumbered = true, renumbered || m.peer != rank
+	}
+	if g.machines = len(machines); renumbered {
+		g.ranks = make(map[int]int, len(members))
+		for rank, m := range members {
+			g.ranks[m.peer] = rank
 		}
 	}
 	g.rank, _ = g.rankOf(e.rank)
-	machines := map[int]bool{}
-	for rank := range members {
-		machines[g.Machine(rank)] = true
-	}
-	g.machines = len(machines)
+	g.members[g.rank].interest, g.lookout = known, (g.rank+1)%len(members)
 	for _, w := range g.early {
 		g.hear(w)
 	}
@@ -120,6 +139,9 @@ func (g *Group) form(members []member) {
 	for rank, m := range members {
 		if e.peers[m.peer].left {
 			g.part(rank)
+		}
+		if e.peers[m.peer].died {
+			g.mourn(rank)
 		}
 	}
 }
@@ -151,15 +173,22 @@ func (g *Group) Close() error {
 			}
 		}
 	}
+	g.resign()
 	for _, t := range e.transfers {
 		if t.group == g { // an offer that was never received, though it may have been claimed
 			t.end(nil)
 		}
 	}
-	g.unexpected, g.closed = messageQueue{}, true
-	g.tellAll(newFrame(frameClosed, noCarrier, 0), nil)
-	// Its own messages to itself may still be in a link too, and must not outlive the id.
-	e.post(e.rank, newFrame(frameClosed, noCarrier, 0).about(g.id), nil, nil)
+	g.unexpected = messageQueue{}
+	for rank, m := range g.members {
+		// A Keeper that has failed may have left its other ends waiting.
+		if rank != g.rank && !m.gone && (m.acquainted || err != nil && g.near(rank)) {
+			g.tell(rank, newFrame(frameClosed, noCarrier, 0), nil)
+		}
+	}
+	if e.forget(g); err == nil && g.leadsMachine() {
+		e.berths.retiring = append(e.berths.retiring, g)
+	}
 	e.leave()
 	return err
 }
@@ -174,17 +203,11 @@ func (g *Group) shut() {
 	}
 }
 
-func (g *Group) retireIfDeserted() {
-	e := g.engine
-	if !g.flushed || len(g.gone) < g.Size()-1 || e.closing {
-		return
+// resign is the end of closing g. A revocation must not stop with this member, so it
+// waits until the next has heard of it.
+func (g *Group) resign() {
+	for !g.passedOn() {
+		g.drain(g.passedOn)
 	}
-	for _, c := range e.carriers {
-		for _, face := range g.faces() {
-			if c.keeper != nil {
-				c.keeper.Retire(face)
-			}
-		}
-	}
-	e.freeGroup(g)
+	g.closed = true
 }

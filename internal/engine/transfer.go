@@ -91,6 +91,7 @@ func (e *Engine) unregister(t *transfer) {
 }
 
 func (g *Group) newOffer(r *Request) *transfer {
+	g.expect(r.op.Rank)
 	g.engine.serial++
 	t := g.newTransfer(r.op.Rank, g.engine.serial, true, r.buffer.Len())
 	g.engine.register(t)

@@ -166,6 +166,3 @@ func (t *Transport) Leave(g transport.Group) transport.Task {
 	t.bounce.vacate(g)
 	return nil
 }
-
-// Retire implements transport.Keeper.
-func (t *Transport) Retire(transport.Group) {}

@@ -1,8 +1,10 @@
 package host
 
 import (
+	"math/bits"
 	"sync/atomic"
 
+	"github.com/gorun-hpc/gorun/internal/bootstrap"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -16,6 +18,12 @@ type slot struct {
 	note      [noteBytes]byte
 }
 
+// A door is where members sign out when they close the group.
+type door struct {
+	leavers atomic.Uint32 // those that are done with the board; Retire reads it from the file
+	left    [bootstrap.MaxRanks / 64]atomic.Uint64
+}
+
 // A board is where the members of a group meet for collectives, with no messages involved.
 //
 // They go in rounds: each rank writes its slot and perhaps its block, posts, and
@@ -23,7 +31,8 @@ type slot struct {
 // take turns. A rank that writes for round k has seen every post of round k-1,
 // so nobody still reads round k-2, and no round needs a second barrier.
 type board struct {
-	memory []byte // the slots, then the blocks
+	memory []byte // the door, the slots, then the blocks
+	door   *door
 	rank   int
 	peers  []int // each member's rank on the machine
 	slots  [2][]*slot
@@ -31,14 +40,16 @@ type board struct {
 	seen   int    // the ranks below this one have posted it too
 }
 
-func boardBytes(ranks int) int { return roundUp(2*ranks*slotBytes, page) + 2*ranks*blockBytes }
+func boardBytes(ranks int) int {
+	return roundUp(doorBytes+2*ranks*slotBytes, page) + 2*ranks*blockBytes
+}
 
 func (s *Shm) newBoard(memory []byte, g transport.Group) board {
-	b := board{memory: memory, rank: g.Rank()}
+	b := board{memory: memory, door: overlay[door](memory, 0), rank: g.Rank()}
 	for rank := range g.Size() {
 		b.peers = append(b.peers, s.local(g.Peer(rank)))
 		for side := range b.slots {
-			b.slots[side] = append(b.slots[side], overlay[slot](memory, (2*rank+side)*slotBytes))
+			b.slots[side] = append(b.slots[side], overlay[slot](memory, doorBytes+(2*rank+side)*slotBytes))
 		}
 	}
 	return b
@@ -82,6 +93,31 @@ func (b *board) complete() bool {
 		raceAcquire(b.peers[b.seen])
 	}
 	return true
+}
+
+// leave signs out, wakes those who wait for this rank, and reports whether it was the last.
+//
+// A waiter posts and then reads the door, so it sees the leaver or the leaver sees it.
+func (b *board) leave(wake func(peer int)) (last bool) {
+	b.door.left[b.rank/64].Or(1 << (b.rank % 64))
+	for rank, theirs := range b.slots[(b.round+1)%2] {
+		if theirs.round.Load() > b.round {
+			wake(b.peers[rank])
+		}
+	}
+	return int(b.door.leavers.Add(1)) == len(b.peers)
+}
+
+// deserter returns a rank that has left without posting the current round, if there is one.
+func (b *board) deserter() (rank int, ok bool) {
+	for word := range (len(b.peers) + 63) / 64 {
+		for left := b.door.left[word].Load(); left != 0; left &= left - 1 {
+			if rank = 64*word + bits.TrailingZeros64(left); !b.posted(rank) {
+				return rank, true
+			}
+		}
+	}
+	return 0, false
 }
 
 // compare returns an error unless all ranks posted the same signature.

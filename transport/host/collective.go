@@ -119,6 +119,9 @@ func (c *collective) stall() (transport.State, error) {
 	if err := c.group.Err(); err != nil {
 		return transport.Done, err
 	}
+	if rank, ok := c.board.deserter(); ok {
+		return transport.Done, c.group.Lost(rank)
+	}
 	for _, rank := range c.group.Gone() {
 		if !c.board.posted(rank) {
 			return transport.Done, c.group.Lost(rank)

@@ -25,7 +25,7 @@ const (
 //	mailboxes  one for each rank
 //	rings      one for each ordered pair of ranks
 //
-// Its file goes on with a board for each group, in the order of their IDs.
+// Its file goes on with places for the boards of groups.
 type segment struct {
 	layout
 	memory []byte
@@ -41,6 +41,7 @@ type layout struct {
 const (
 	mailboxBytes = int(unsafe.Sizeof(mailbox{})+line-1) / line * line
 	slotBytes    = int(unsafe.Sizeof(slot{})+line-1) / line * line
+	doorBytes    = int(unsafe.Sizeof(door{})+line-1) / line * line
 	ringHead     = int(unsafe.Sizeof(ring{})+page-1) / page * page
 )
 
@@ -51,11 +52,11 @@ func layoutFor(ranks int) layout {
 	return l
 }
 
-// boardOffset returns where in the file the board of the group with that ID starts.
-func (l *layout) boardOffset(id int) int {
+// boardOffset returns where in the file the board with that number starts.
+func (l *layout) boardOffset(number int) int {
 	// Mappings start at a multiple of the page size, which is 64 KiB on some machines.
 	const unit = 64 << 10
-	return roundUp(l.total, unit) + id*roundUp(boardBytes(l.ranks), unit)
+	return roundUp(l.total, unit) + number*roundUp(boardBytes(l.ranks), unit)
 }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }

@@ -146,9 +146,6 @@ func (t *Transport) Leave(members transport.Group) transport.Task {
 	return (*departure)(g.communicator)
 }
 
-// Retire implements transport.Keeper.
-func (t *Transport) Retire(transport.Group) {}
-
 // Close releases every communicator. The other ranks release their ends as soon
 // as they hear of it, whatever their programs are doing.
 func (t *Transport) Close() error {

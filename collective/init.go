@@ -7,10 +7,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/gorun-hpc/gorun/internal/auth"
 	"github.com/gorun-hpc/gorun/internal/bootstrap"
 	"github.com/gorun-hpc/gorun/internal/cuda"
 	"github.com/gorun-hpc/gorun/internal/engine"
 	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/reach"
 	"github.com/gorun-hpc/gorun/internal/setup"
 	"github.com/gorun-hpc/gorun/ipccache"
 	"github.com/gorun-hpc/gorun/transport"
@@ -24,15 +26,17 @@ import (
 // could pair up differently on different ranks.
 var joined atomic.Bool
 
-// Init joins the job that gorun started, and returns once all its ranks have.
-// Without a launcher, the job is this process alone. ctx bounds the call, not
-// the life of the Comm. After Close, Init may be called again.
+// Init joins the job that this process is a rank of, and returns once all its
+// ranks have. The job may come from gorun, srun, mpiexec, mpirun, torchrun, a
+// Kubernetes Indexed Job, or variables set by hand: see docs/clusters.md. Without
+// a launcher, the job is this process alone. ctx bounds the call, not the life
+// of the Comm. After Close, Init may be called again.
 func Init(ctx context.Context, opts ...Option) (*Comm, error) {
 	s, err := setup.New(opts)
 	if err != nil {
 		return nil, failed("Init", err)
 	}
-	job, err := bootstrap.Join()
+	job, err := bootstrap.JoinWithin(ctx, reach.Scope{Interfaces: s.Interfaces})
 	if err != nil {
 		return nil, failed("Init", err)
 	}
@@ -105,9 +109,9 @@ func join(ctx context.Context, job bootstrap.Job, s *setup.Setup, leave func()) 
 
 // agree checks that all ranks will make the same list of transports.
 func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
-	mine := fmt.Sprintf("GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t, "+
+	mine := fmt.Sprintf("wire version %d, GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t, "+
 		"network %s, encryption %t, %d pretended machines and %d added transports",
-		s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, s.Network, s.Encrypt, s.PretendMachines, len(s.Transports))
+		auth.Version, s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, s.Network, s.Encrypt, s.PretendMachines, len(s.Transports))
 	all, err := job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {

@@ -5,14 +5,13 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
 
-// The variables that the launcher gives a rank. The local ones are for wrapper scripts.
+// The variables that gorun gives a rank. The local ones are for wrapper scripts.
 const (
 	envRank      = "GORUN_RANK"
 	envSize      = "GORUN_SIZE"
@@ -22,18 +21,23 @@ const (
 	envSecret    = "GORUN_SECRET"
 )
 
+// The variables that matter under other launchers. docs/clusters.md describes them.
+const (
+	envLauncher   = "GORUN_LAUNCHER"
+	envAddress    = "GORUN_ADDRESS"
+	envSecretFile = "GORUN_SECRET_FILE"
+	envTimeout    = "GORUN_JOIN_TIMEOUT"
+	envJoined     = "GORUN_JOINED"
+	envPMISocket  = "PMI_FD"
+)
+
 var launcherVariables = []string{envRank, envSize, envLocalRank, envLocalSize, envSocket}
 
 func isSet(variable string) bool { return os.Getenv(variable) != "" }
 
-// launched reports whether this process has any of the launcher's variables.
-func launched() bool { return slices.ContainsFunc(launcherVariables, isSet) }
-
 func placeFromEnv() (p place, err error) {
 	if missing := slices.IndexFunc(launcherVariables, func(v string) bool { return !isSet(v) }); missing >= 0 {
-		set := launcherVariables[slices.IndexFunc(launcherVariables, isSet)]
-		return p, errs.Invalidf("%s=%q is set, but %s=\"\": gorun sets both, and nothing else should",
-			set, os.Getenv(set), launcherVariables[missing])
+		return p, errs.Invalidf("%s=\"\": gorun sets it, and a wrapper must leave it alone", launcherVariables[missing])
 	}
 	if p.size, err = intFromEnv(envSize, 1, MaxJobRanks); err != nil {
 		return p, err
@@ -47,7 +51,7 @@ func intFromEnv(variable string, least, most int) (int, error) {
 	text := os.Getenv(variable)
 	n, err := strconv.Atoi(text)
 	if err != nil || n < least || n > most {
-		return 0, errs.Invalidf("%s=%q: want a whole number from %d to %d, as gorun sets it", variable, text, least, most)
+		return 0, errs.Invalidf("%s=%q: want a whole number from %d to %d", variable, text, least, most)
 	}
 	return n, nil
 }
@@ -63,8 +67,7 @@ func socketFromEnv() (int, error) {
 	var stat unix.Stat_t
 	if err := unix.Fstat(ref.fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || stat.Ino != ref.inode {
 		return 0, errs.Invalidf("%s=%q: descriptor %d is not gorun's socket: either a wrapper closed it, "+
-			"or this process is the child of a rank and runs alone once %s are unset",
-			envSocket, text, ref.fd, strings.Join(launcherVariables, ", "))
+			"or this process is the child of a rank (%s)", envSocket, text, ref.fd, howToRunAlone)
 	}
 	return ref.fd, nil
 }

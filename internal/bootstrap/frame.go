@@ -27,6 +27,9 @@ const (
 	kindRefused                   // launcher: why it has stopped listening, as text
 	kindChallenge                 // launcher: random bytes, in answer to a hello
 	kindProof                     // rank: their MAC under the secret, which earns the welcome
+	kindArrival                   // rank, to a rank 0 that gathers the job: its size, and this machine
+	kindAdmission                 // rank 0: all have come; what the job's secret is made from
+	kindReceipt                   // rank, to a rank 0 that serves it: empty, after each round; not answered
 )
 
 type frame struct {

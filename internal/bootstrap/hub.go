@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"bufio"
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"errors"
@@ -21,6 +22,7 @@ type Hub struct {
 	meeting  *meeting
 	ports    []*Port
 	closed   chan struct{}
+	receipt  chan struct{} // wakes awaitReceipts
 	running  sync.WaitGroup
 }
 
@@ -36,6 +38,8 @@ type Port struct {
 	replies chan reply    // closed by listen
 	silent  chan struct{} // closed by listen, once the rank has left the meeting
 	blamed  atomic.Int32
+
+	questions, receipts atomic.Int64 // rounds that the rank has entered, and whose outcome it has
 
 	// These belong to listen.
 	challenge []byte // that awaits its proof
@@ -64,7 +68,13 @@ func newHub(machines []int, secret string) *Hub {
 	for rank, machine := range machines {
 		seats[rank].LocalSize = crowd[machine]
 	}
-	return &Hub{seats: seats, machines: appendMachines(nil, machines), meeting: newMeeting(len(machines)), closed: make(chan struct{})}
+	return &Hub{
+		seats:    seats,
+		machines: appendMachines(nil, machines),
+		meeting:  newMeeting(len(machines)),
+		closed:   make(chan struct{}),
+		receipt:  make(chan struct{}, 1),
+	}
 }
 
 // Seat returns what must be in rank's environment.
@@ -106,6 +116,23 @@ func (h *Hub) Close() {
 		_ = p.conn.Close()
 	}
 	h.running.Wait()
+}
+
+// awaitReceipts waits until every rank has left, or has the outcome of as many of
+// the first rounds as it has entered. One call may wait at a time.
+func (h *Hub) awaitReceipts(ctx context.Context, rounds int64) error {
+	for _, p := range h.ports {
+		for present := true; present && p.receipts.Load() < min(rounds, p.questions.Load()); {
+			select {
+			case <-h.receipt:
+			case <-p.silent:
+				present = false
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
 }
 
 // Environ returns the variables by which a process that has Socket as
@@ -158,7 +185,14 @@ func (p *Port) handle(f frame) error {
 		return f.unexpected()
 	case f.kind == kindExchange && mayAsk:
 		p.blamed.Store(NoPeer)
+		p.questions.Add(1)
 		p.replies <- reply{round: p.hub.meeting.enter(p.seat.Rank, f.body)}
+	case f.kind == kindReceipt:
+		p.receipts.Add(1)
+		select {
+		case p.hub.receipt <- struct{}{}:
+		default:
+		}
 	case f.kind == kindBlame:
 		peer, err := f.rank(p.seat.Size)
 		if err != nil {

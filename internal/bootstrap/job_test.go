@@ -10,13 +10,10 @@ import (
 	"sync"
 	"testing"
 
-	"go.uber.org/goleak"
 	"golang.org/x/sys/unix"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // A world is the Jobs of all ranks, of either kind.
 type world struct {

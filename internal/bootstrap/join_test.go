@@ -53,7 +53,7 @@ func TestJoinRefusesBadVariablesAndTouchesNothing(t *testing.T) {
 	}
 	for _, bad := range []string{
 		"GORUN_RANK=", "GORUN_RANK=x", "GORUN_RANK=-1", "GORUN_RANK=2", "GORUN_SIZE=0", "GORUN_SIZE=65537",
-		"GORUN_LOCAL_RANK=", "GORUN_SOCKET=", "GORUN_SOCKET=10", "GORUN_SOCKET=10:1x",
+		"GORUN_LOCAL_RANK=", "GORUN_SOCKET=10", "GORUN_SOCKET=10:1x",
 		"GORUN_SOCKET=-1:1", "GORUN_SOCKET=999999:1",
 		"GORUN_SOCKET=" + socketRef{fds[1], ports[1].pair.inode}.String(), // another socket
 		"GORUN_SOCKET=" + socketRef{fds[2], fileStat.Ino}.String(),

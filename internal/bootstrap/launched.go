@@ -18,7 +18,8 @@ import (
 type launchedJob struct {
 	place
 	launcher int
-	conn     *os.File
+	hosted   bool // the Hub is rank 0's
+	conn     io.ReadWriteCloser
 	in       *bufio.Reader
 
 	answers chan answer // closed by listen, after it has set broken
@@ -32,6 +33,10 @@ type answer struct {
 	err   error
 }
 
+func newLaunchedJob(conn io.ReadWriteCloser, p place, launcher int) *launchedJob {
+	return &launchedJob{place: p, launcher: launcher, conn: conn, in: bufio.NewReader(conn), answers: make(chan answer, 1)}
+}
+
 // connect greets the launcher on fd, which it takes over. It calls orphaned if
 // the launcher goes away later.
 func connect(fd int, p place, orphaned func()) (*launchedJob, error) {
@@ -41,7 +46,7 @@ func connect(fd int, p place, orphaned func()) (*launchedJob, error) {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	conn := os.NewFile(uintptr(fd), "gorun's socket")
-	j := &launchedJob{place: p, launcher: int(peer.Pid), conn: conn, in: bufio.NewReader(conn), answers: make(chan answer, 1)}
+	j := newLaunchedJob(conn, p, int(peer.Pid))
 	if err := j.greet(); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -84,14 +89,25 @@ func (j *launchedJob) listen(orphaned func()) {
 	for {
 		a, err := j.readAnswer()
 		if err != nil {
-			j.broken = fmt.Errorf("connection to gorun: %w", err)
+			j.broken = j.lost(err)
 			break
+		}
+		if j.hosted {
+			_ = frame{kind: kindReceipt}.writeTo(j.conn) // the next read fails too
 		}
 		j.answers <- a
 	}
 	close(j.answers)
 	_, _ = io.Copy(io.Discard, j.in) // after a refusal the launcher is still there
 	orphaned()
+}
+
+// lost explains a failure of the connection.
+func (j *launchedJob) lost(err error) error {
+	if j.hosted {
+		return fmt.Errorf("%w (%w)", &leftError{0}, err)
+	}
+	return fmt.Errorf("connection to gorun: %w", err)
 }
 
 func (j *launchedJob) readAnswer() (answer, error) {
@@ -133,7 +149,7 @@ func (j *launchedJob) Exchange(ctx context.Context, mine []byte) ([][]byte, erro
 	}
 	j.blamed.Store(false)
 	if err := (frame{kindExchange, mine}).writeTo(j.conn); err != nil {
-		return nil, err
+		return nil, j.lost(err)
 	}
 	j.asked.Store(true)
 	a, err := j.await(ctx)
@@ -158,9 +174,9 @@ func (j *launchedJob) await(ctx context.Context) (answer, error) {
 
 // Blame sends the first peer only: later ones are likely its victims, and one
 // small frame cannot fill the socket. It writes before it returns, because the
-// process may be about to exit.
+// process may be about to exit. Only gorun has a use for it.
 func (j *launchedJob) Blame(peer int) {
-	if peer >= 0 && peer < j.size && peer != j.rank && !j.blamed.Swap(true) {
+	if !j.hosted && peer >= 0 && peer < j.size && peer != j.rank && !j.blamed.Swap(true) {
 		_ = rankFrame(kindBlame, peer).writeTo(j.conn) // fails only if nobody is left to tell
 	}
 }

@@ -26,6 +26,7 @@ func (s Seat) Environ(pair *Pair, fd int) []string {
 		envSize + "=" + strconv.Itoa(s.Size),
 		envLocalRank + "=" + strconv.Itoa(s.LocalRank),
 		envLocalSize + "=" + strconv.Itoa(s.LocalSize),
+		envLauncher + "=", // whatever was chosen for gorun itself
 		envSecret + "=" + s.Secret,
 		envSocket + "=" + socketRef{fd, pair.inode}.String(),
 	}

@@ -1,9 +1,10 @@
 package bootstrap
 
 import (
-	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
+
+	"github.com/gorun-hpc/gorun/internal/auth"
 )
 
 // maxWelcomeBytes has room for a job whose ranks are placed at random.
@@ -14,10 +15,8 @@ func keyFrom(secret string) [32]byte { return sha256.Sum256([]byte(secret)) }
 
 // prove returns a rank's answer to a Hub's challenge.
 func prove(key [32]byte, challenge []byte) []byte {
-	mac := hmac.New(sha256.New, key[:])
-	mac.Write([]byte("gorun hub"))
-	mac.Write(challenge)
-	return mac.Sum(nil)
+	proof := auth.NewKey(key[:]).MAC([]byte("gorun hub"), challenge)
+	return proof[:]
 }
 
 // appendMachines appends each rank's machine, as runs of equal steps from one

@@ -20,7 +20,8 @@ type Limits struct {
 }
 
 // Link carries frames. Between two ranks they arrive once, whole and in order.
-// Each peer is served by the first Link that reaches it.
+// Each peer is served by the first Link that reaches it. Its Close may wait for a
+// peer to take the last frames, but only if it has [Env.Wake] called there.
 type Link interface {
 	Transport
 	// Reaches reports whether the link leads to peer, which may be this rank.

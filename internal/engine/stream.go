@@ -98,6 +98,9 @@ func (t *transfer) sendData() (transport.State, error) {
 			t.endStream()
 			break
 		}
+		if n > p.link.limits.Payload {
+			break // two ranks that stream to each other read in between, and so fill no link
+		}
 	}
 	return state, nil
 }

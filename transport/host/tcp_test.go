@@ -387,6 +387,27 @@ func TestTCPOverIPv6(t *testing.T) {
 	}
 }
 
+func TestTCPLooksLessOftenWhileNothingComes(t *testing.T) {
+	ends := openTCPEnds(t, 2, TCPOptions{})
+	converse(ends[0], ends[1])
+	e := ends[0]
+	looks := func() bool { // a look at a socket borrows a buffer
+		e.spare = nil
+		e.Poll(e)
+		return e.spare != nil
+	}
+	e.looked = time.Now().Add(time.Hour)
+	e.await("a Poll that does not look", func() bool {
+		for range quietLooks {
+			e.Poll(e)
+		}
+		return !looks()
+	})
+	if e.say(1, "hello"); !looks() {
+		t.Error("Poll does not look after a Send")
+	}
+}
+
 // frameCount is a Receiver that does not allocate.
 type frameCount struct {
 	transport.Receiver

@@ -15,7 +15,7 @@ import (
 )
 
 // tcpRankVariable makes a process one of two ranks: it holds the rank, the folder in
-// which they meet, and the interfaces.
+// which they meet, whether rank 1 stays or leaves, and the interfaces.
 const tcpRankVariable = "GORUN_TEST_TCP_RANK"
 
 // meetInFolder is an Exchange between two processes.
@@ -42,10 +42,17 @@ func meetInFolder(dir string, rank int) func(context.Context, []byte) ([][]byte,
 func playTCPRank(t *testing.T, role []string) {
 	rank := strings.Index("01", role[0])
 	env := tcpEnv{rank: rank, size: 2, exchange: meetInFolder(role[1], rank)}
-	e, err := openTCPEnd(t, env, TCPOptions{Interfaces: role[2:]})
+	meet := func() error { _, err := env.exchange(t.Context(), nil); return err }
+	e, err := openTCPEnd(t, env, TCPOptions{Interfaces: role[3:]})
 	if err != nil {
 		fmt.Println(err)
 		return
+	}
+	if rank == 1 && role[2] == "leaves" {
+		err = e.close()
+	}
+	if err := errors.Join(err, meet()); err != nil {
+		t.Fatal(err)
 	}
 	if rank == 0 {
 		start := time.Now()
@@ -53,7 +60,7 @@ func playTCPRank(t *testing.T, role []string) {
 		e.await("a connection", func() bool { e.Poll(e); return len(e.open)+len(e.heard) > 0 })
 		fmt.Println("used", e.proven[e.directory.stacks[1]], "promptly", time.Since(start) < 10*time.Second, e.heard[1])
 	}
-	if _, err := env.exchange(t.Context(), nil); err != nil {
+	if err := meet(); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -69,6 +76,7 @@ func TestClusterTCPFindsAnAddress(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		fate := "stays"
 		expect := func(interfaces string, wants ...string) {
 			t.Helper()
 			dir := t.TempDir()
@@ -76,7 +84,7 @@ func TestClusterTCPFindsAnAddress(t *testing.T) {
 			var ranks sync.WaitGroup
 			for rank, h := range c.Hosts {
 				cmd := h.Command(self, "-test.run=^"+name+"$", "-test.timeout=90s")
-				cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %s %s", tcpRankVariable, rank, dir, interfaces))
+				cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%d %s %s %s", tcpRankVariable, rank, dir, fate, interfaces))
 				ranks.Go(func() { outputs[rank], _ = cmd.CombinedOutput() })
 			}
 			ranks.Wait()
@@ -97,6 +105,9 @@ func TestClusterTCPFindsAnAddress(t *testing.T) {
 		expect("fd77::/64", "used fd77::2 promptly true []")
 		expect("docker0", "died: it cannot be reached over tcp: tried 172.17.0.1:")
 		expect("ib0", "interface ib0 matches no address of this machine, which has lo 127.0.0.1/8", "eth0 10.77.0.1/24")
+
+		fate = "leaves"
+		expect("docker0 hole0 eth0", "promptly true [closed: ", "tried 10.88.0.2:", "(no answer), 10.77.0.2:", "(connection refused)")
 
 		c.Hosts[0].Shell("ip route add unreachable 10.77.0.2; ip route add unreachable fd77::2")
 		expect("eth0", "died: it cannot be reached over tcp: tried 10.77.0.2:", "(no route to host), [fd77::2]:")

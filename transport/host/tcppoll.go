@@ -16,7 +16,7 @@ const (
 	// After quietLooks in vain, Poll looks only every quietPause, so that it costs little
 	// to a rank that is busy with those on its own machine.
 	quietLooks = 1024
-	quietPause = 10 * time.Microsecond
+	quietPause = 20 * time.Microsecond
 	// readsPerPoll bounds what one Poll takes from each connection.
 	readsPerPoll = 8
 )

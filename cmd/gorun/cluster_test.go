@@ -111,8 +111,8 @@ func (s sshCluster) copy(t *testing.T) {
 
 // No rank may start on h1, where all is well.
 func (s sshCluster) refusals(t *testing.T) {
-	try := func(t *testing.T, host string, flags ...string) *invocation {
-		return gorun(t, append(flags, "--hosts", "h1,"+host, "echo", "started")...)
+	try := func(t *testing.T, host string) *invocation {
+		return gorun(t, "--hosts", "h1,"+host, "echo", "started")
 	}
 	t.Run("gorun", func(t *testing.T) {
 		s.hide(t, filepath.Dir(gorunPath))
@@ -149,7 +149,8 @@ func (s sshCluster) refusals(t *testing.T) {
 	t.Run("down", func(t *testing.T) {
 		try(t, "nowhere").start().exits(statusFailed, "host nowhere: cannot log in", "resolve")
 		s.Head.Shell("ip neigh add 10.77.0.9 lladdr 02:77:00:00:00:09 dev eth0") // silence, and not "no route"
-		try(t, "10.77.0.9", "--ssh", "ssh -o ConnectTimeout=1").start().exits(statusFailed, "host 10.77.0.9: cannot log in", "timed out")
+		gorun(t, "--ssh", "ssh -o ConnectTimeout=1", "--hosts", "head,10.77.0.9", "echo", "started").
+			start().exits(statusFailed, "host 10.77.0.9: cannot log in", "timed out")
 	})
 }
 
@@ -187,7 +188,9 @@ func (s sshCluster) endings(t *testing.T) {
 			start().exits(statusSignal+int(syscall.SIGSEGV), "dying\ngorun: rank 2 on h2 was killed by SIGSEGV")
 	})
 	t.Run("the network fails", func(t *testing.T) {
-		run := sleepers(t, "--ssh", "ssh -o ServerAliveInterval=1 -o ServerAliveCountMax=1")
+		config := filepath.Join(t.TempDir(), "config")
+		check(os.WriteFile(config, []byte("Host h2\nServerAliveCountMax 1\nHost *\nServerAliveCountMax 60\n"), 0o600))
+		run := sleepers(t, "--ssh", "ssh -o ServerAliveInterval=1 -F "+config)
 		s.Hosts[1].Shell("ip link set eth0 down")
 		run.exits(statusFailed, "host h2: the connection was lost", "not responding")
 		s.Hosts[1].Shell("ip link set eth0 up") // and h2 learns that ssh has gone

@@ -23,10 +23,6 @@ import (
 // AgentArg is the one argument with which Run starts this executable on another host.
 const AgentArg = "--agent"
 
-// pulse is how often an agent writes while nothing happens. Only by writing does its
-// host learn that the supervisor's has vanished.
-const pulse = 10 * time.Second
-
 // An agent is the uplink of a crew whose supervisor is on another host.
 type agent struct {
 	crew
@@ -73,6 +69,11 @@ func (a *agent) run(signals <-chan os.Signal) error {
 	if err := a.orders.Decode(new(order)); err != nil {
 		return err
 	}
+	go func() {
+		for range time.Tick(a.plan.Pulse) {
+			_ = a.reports.Encode(report{News: alive})
+		}
+	}()
 	if err := a.startRanks(executable); err != nil {
 		return err
 	}
@@ -180,7 +181,7 @@ func (a *agent) relay(signals <-chan os.Signal) error {
 		a.watchers.Wait()
 		close(drained)
 	}()
-	for pulses, over := time.Tick(pulse), drained; ; {
+	for over := drained; ; {
 		var next report
 		select {
 		case e := <-a.exits:
@@ -190,7 +191,6 @@ func (a *agent) relay(signals <-chan os.Signal) error {
 				continue
 			}
 			next, over = report{News: finished}, nil
-		case <-pulses:
 		case sig := <-signals:
 			return fmt.Errorf("gorun's agent there got %s", unix.SignalName(sig.(syscall.Signal)))
 		case <-hungUp:

@@ -42,8 +42,8 @@ type Job struct {
 	// ranks, and SIGTSTP also stops this process.
 	Signals <-chan os.Signal
 
-	grace      time.Duration // in place of Grace, for tests that must not race against it
-	loginLimit time.Duration // likewise
+	grace             time.Duration // in place of Grace, for tests that must not race against it
+	loginLimit, pulse time.Duration // likewise
 }
 
 // A Host is a machine of a job.
@@ -72,7 +72,7 @@ func Run(ctx context.Context, job Job) error {
 			return err
 		}
 	}
-	job.grace, job.loginLimit = cmp.Or(job.grace, Grace), cmp.Or(job.loginLimit, loginLimit)
+	job.grace, job.loginLimit, job.pulse = cmp.Or(job.grace, Grace), cmp.Or(job.loginLimit, loginLimit), cmp.Or(job.pulse, pulse)
 
 	// The kernel kills a rank when the thread that started it ends, and the
 	// runtime may end any thread that is not ours.

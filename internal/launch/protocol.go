@@ -18,6 +18,13 @@ const (
 	agentGreeting   = "gorun-agent " // and identity, on a line; the same in every version
 )
 
+// An agent reports every pulse, and is given up after silentPulses without. Only by
+// writing does its own host learn that the supervisor's has vanished.
+const (
+	pulse        = 10 * time.Second
+	silentPulses = 6
+)
+
 const (
 	controlStream = iota
 	programStream // the executable, under Job.Copy
@@ -45,11 +52,11 @@ func identity() string { return fmt.Sprintf("%s, protocol %d", Version(), protoc
 
 // A plan is a host's part of a Job.
 type plan struct {
-	Seats      []bootstrap.Seat // of a run of ranks
-	Path, Dir  string
-	Args, Env  []string
-	Bind, Copy bool
-	Grace      time.Duration
+	Seats        []bootstrap.Seat // of a run of ranks
+	Path, Dir    string
+	Args, Env    []string
+	Bind, Copy   bool
+	Grace, Pulse time.Duration
 }
 
 // An order is a signal for the ranks. The first has none, and starts them.

@@ -14,8 +14,6 @@ import (
 	"github.com/gorun-hpc/gorun/internal/mux"
 )
 
-var errUnresponsive = errors.New("it has not reported the end of its ranks, which may still run")
-
 // A remote is the supervisor's end of an agent.
 type remote struct {
 	party
@@ -27,7 +25,8 @@ type remote struct {
 	queue     chan func() // of orders, so that the supervisor never waits for the network
 	over      chan struct{}
 	running   atomic.Int32 // ranks whose exit has not been reported
-	abandoned atomic.Bool
+	silence   atomic.Int32 // pulses since the last report
+	abandoned atomic.Pointer[error]
 }
 
 // queuedOrders is far more than ever wait, unless the host has stopped listening.
@@ -83,10 +82,11 @@ func (r *remote) prepare(job Job, p plan, executable string) (err error) {
 func (r *remote) receive() (rep report, err error) {
 	for rep.News == alive && err == nil {
 		err = r.reports.Decode(&rep)
+		r.silence.Store(0)
 	}
 	switch {
-	case err != nil && r.abandoned.Load():
-		err = errUnresponsive
+	case err != nil && r.abandoned.Load() != nil:
+		err = *r.abandoned.Load()
 	case err != nil:
 		err = fmt.Errorf("the connection was lost: %w", r.ssh.explain(err))
 	case rep.News == gaveUp:
@@ -131,9 +131,9 @@ func (r *remote) feed(stdin *os.File) {
 // follow sends an exit for every rank, whatever happens. If the host is lost, it
 // first sends why, and the exits that it never heard of are not failures.
 func (r *remote) follow(ports []*bootstrap.Port, exits chan<- exit, losses chan<- error) {
-	defer r.ssh.hangUp()
-	defer close(r.over)
 	err := r.followReports(ports, exits)
+	close(r.over)
+	go r.ssh.hangUp()
 	if err != nil {
 		losses <- r.blame(err)
 	}
@@ -163,11 +163,22 @@ func (r *remote) followReports(ports []*bootstrap.Port, exits chan<- exit) error
 	}
 }
 
-// abandon gives the host up if it has ranks left. It does not wait.
-func (r *remote) abandon() {
-	if r.running.Load() > 0 {
-		r.abandoned.Store(true)
-		r.ssh.kill()
-		_ = r.ssh.out.Close()
+// checkPulse gives the host up if its agent falls silent, which ssh need not notice. It
+// counts ticks and not time, so a supervisor may be suspended for as long as it likes.
+func (r *remote) checkPulse(pulse time.Duration) {
+	for ticks := time.Tick(pulse); r.silence.Add(1) <= silentPulses; {
+		select {
+		case <-ticks:
+		case <-r.over:
+			return
+		}
 	}
+	r.abandon(fmt.Errorf("gorun's agent there has been silent for %v", silentPulses*pulse))
+}
+
+// abandon makes follow fail with cause. It does not wait.
+func (r *remote) abandon(cause error) {
+	r.abandoned.CompareAndSwap(nil, &cause)
+	r.ssh.kill()
+	_ = r.ssh.out.Close()
 }

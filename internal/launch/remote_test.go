@@ -162,6 +162,16 @@ func TestUnresponsiveHostIsGivenUp(t *testing.T) {
 	wantError(t, err, "canceled", "host a: it has not reported the end of its ranks")
 }
 
+func TestSilentAgentIsGivenUp(t *testing.T) {
+	job := shell(1, `sleep 1.1; echo quiet >&2; sleep 0.3; kill -STOP $PPID; exec sleep 3600`).on("", "a")
+	job.pulse = 150 * time.Millisecond
+	_, stderr, err := capture(t, job)
+	wantError(t, err, "host a: gorun's agent there has been silent for 900ms")
+	if !strings.HasPrefix(stderr, "quiet") {
+		t.Error("it was given up while only its rank was quiet")
+	}
+}
+
 func TestLoginsThatGoWrong(t *testing.T) {
 	const greeted = `echo gorun-shell Plan9 mips; read path; `
 	for login, mentions := range map[string][]string{

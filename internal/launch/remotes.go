@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ func (s *supervisor) startRemotes(ctx context.Context, executable string) error 
 			return err
 		}
 		s.remotes = append(s.remotes, r)
-		p := plan{Path: job.Path, Dir: dir, Args: job.Args, Env: job.Env, Bind: job.Bind, Copy: job.Copy, Grace: job.grace}
+		p := plan{Path: job.Path, Dir: dir, Args: job.Args, Env: job.Env, Bind: job.Bind, Copy: job.Copy, Grace: job.grace, Pulse: job.pulse}
 		for _, rank := range r.ranks {
 			p.Seats = append(p.Seats, s.hub.Seat(rank))
 		}
@@ -75,6 +76,7 @@ func (s *supervisor) startRemote(r *remote) {
 		go r.feed(s.job.Stdin)
 	}
 	go r.obey()
+	go r.checkPulse(s.job.pulse)
 	s.watchers.Go(func() { r.follow(ports, s.exits, s.losses) })
 }
 
@@ -89,6 +91,15 @@ func (s *supervisor) flushSignals() {
 		case <-flushed:
 		case <-r.over:
 		case <-patience.Done():
+		}
+	}
+}
+
+// abandonStragglers gives up the hosts that still have ranks.
+func (s *supervisor) abandonStragglers() {
+	for _, r := range s.remotes {
+		if r.running.Load() > 0 {
+			r.abandon(errors.New("it has not reported the end of its ranks, which may still run"))
 		}
 	}
 }

@@ -22,7 +22,7 @@ var sshOptions = []string{
 	"-T", "-x",
 	"-o", "BatchMode=yes",
 	"-o", "ConnectTimeout=10",
-	"-o", "ServerAliveInterval=5",
+	"-o", "ServerAliveInterval=10",
 	"-o", "RemoteCommand=none",
 }
 

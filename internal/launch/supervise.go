@@ -167,9 +167,7 @@ func (s *supervisor) escalate() {
 	case terminated:
 		s.kill(nil)
 	default:
-		for _, r := range s.remotes {
-			r.abandon()
-		}
+		s.abandonStragglers()
 	}
 }
 

@@ -66,13 +66,12 @@ func TestSuspendReachesOtherHosts(t *testing.T) {
 }
 
 func TestRemoteRankZeroGetsWhatIsTyped(t *testing.T) {
-	run := onHosts(t, "a", "sh", "-c", `trap "echo INT; exit" INT; read line; echo $line; read line`)
+	run := onHosts(t, "a", "sh", "-c", `trap "echo INT; exit 0" INT; read line; echo $line; while :; do sleep 0.02 & wait; done`)
 	keyboard := onTerminal(t, run)
 	must(keyboard.WriteString("typed\n"))
 	run.start().expect("typed")
 	must(keyboard.WriteString("\x03")) // Ctrl-C, which must not end ssh
-	run.expect("INT")
-	_ = run.Wait()
+	run.expect("INT").exits(0)
 }
 
 // A gorun that read its terminal from the background would be stopped.

@@ -46,9 +46,17 @@ func (o Options) settings(r Release) map[string]string {
 		// hear of it, and a cached registration could name pages that are gone.
 		"RCACHE_ENABLE": "n",
 		"TLS":           restrict(os.Getenv("UCX_TLS"), o.CUDA),
-		"TCP_CONN_NB":   "y",
-		// An emulated put lands when it is read from its socket, even after its transfer has failed.
-		"TCP_PUT_ENABLE": "n",
+	}
+	tcp := "TCP_"
+	if r < 17 {
+		tcp = ""
+	}
+	s[tcp+"CONN_NB"] = "y"
+	// An emulated put lands when it is read from its socket, even after its transfer has failed.
+	s[tcp+"PUT_ENABLE"] = "n"
+	if r < 18 {
+		// These releases complain when a transport that they lack is barred.
+		s["WARN_INVALID_CONFIG"] = "n"
 	}
 	if r >= 18 {
 		// Earlier releases have no pool of fragments on the device unless asked. It grows by 512 MiB.

@@ -20,18 +20,22 @@ import (
 // and behind the given interface.
 func fakeSysfs(t *testing.T, state, behind string) string {
 	root := t.TempDir()
-	for name, content := range map[string]string{
+	writeTree(t, filepath.Join(root, "class"), map[string]string{
 		"infiniband/fake0/ports/1/state":                  "1: DOWN\n",
 		"infiniband/fake0/ports/2/state":                  state + "\n",
 		"net/" + behind + "/dev_port":                     "1\n",
 		"net/" + behind + "/device/infiniband/fake0/node": "",
-	} {
-		path := filepath.Join(root, "class", name)
+	})
+	return root
+}
+
+func writeTree(t *testing.T, root string, files map[string]string) {
+	for name, content := range files {
+		path := filepath.Join(root, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return root
 }
 
 const active = "4: ACTIVE"
@@ -59,17 +63,20 @@ func (fallback) Name() string { return "fallback" }
 func (fallback) Close() error { return nil }
 
 // expectChoice gives each rank a machine with the given sysfs.
-func expectChoice(t *testing.T, want string, trees ...string) {
+func expectChoice(t *testing.T, want string, trees ...string) []*end {
 	t.Helper()
-	for rank, e := range makeEnds(t, []int{0, 1}, func(rank int) ucx.Options {
+	ends := makeEnds(t, []int{0, 1}, func(rank int) ucx.Options {
 		o := member.WithSysfs(trees[rank])
 		o.Otherwise = func(context.Context, transport.Env) (transport.Transport, error) { return fallback{}, nil }
+		o.CUDA = true
 		return o
-	}) {
+	})
+	for rank, e := range ends {
 		if e.err != nil || e.made.Name() != want {
-			t.Errorf("rank %d got %T and %v, want %s", rank, e.made, e.err, want)
+			t.Fatalf("rank %d got %T and %v, want %s", rank, e.made, e.err, want)
 		}
 	}
+	return ends
 }
 
 func TestAllFallBackIfOneLacksRDMA(t *testing.T) {
@@ -81,8 +88,11 @@ func TestAllFallBackIfOneLacksRDMA(t *testing.T) {
 
 func TestClusterRDMAHardwareChoosesUCXIfItStarts(t *testing.T) {
 	ucxtest.Require(t)
-	up := fakeSysfs(t, active, "lo")
-	expectChoice(t, "ucx", up, up)
+	up, direct := fakeSysfs(t, active, "lo"), fakeSysfs(t, active, "lo")
+	writeTree(t, direct, map[string]string{"module/nvidia_peermem/version": "580\n"})
+	if ends := expectChoice(t, "ucx", up, direct); ucx.WithCUDA(ends[0].made) || !ucx.WithCUDA(ends[1].made) {
+		t.Error("UCX should get device buffers where there is GPUDirect, and only there")
+	}
 	t.Setenv("UCX_TLS", "absent")
 	expectChoice(t, "fallback", up, up)
 }

@@ -71,6 +71,13 @@ func (root sysfs) activePorts(interfaces []string) (ports []string) {
 	return ports
 }
 
+// hasGPUDirect reports whether one of NVIDIA's modules for that is loaded. Without it UCX
+// copies device memory a few kilobytes at a time, which is far slower than staging.
+func (root sysfs) hasGPUDirect() bool {
+	return attribute(string(root), "module/nvidia_peermem/version") != "" ||
+		attribute(string(root), "kernel/mm/memory_peers/nv_mem/version") != ""
+}
+
 // entries lists a folder of sysfs. One that cannot be read stands for no hardware.
 func entries(path ...string) (names []string) {
 	list, _ := os.ReadDir(filepath.Join(path...))

@@ -32,3 +32,6 @@ func Wrap(made transport.Transport, wrap func(ucx.Worker) ucx.Worker) {
 	defer t.mu.Unlock()
 	t.worker = wrap(t.worker)
 }
+
+// WithCUDA reports whether made may give UCX device buffers.
+func WithCUDA(made transport.Transport) bool { return made.(*Transport).withCUDA }

@@ -37,7 +37,8 @@ type Options struct {
 	// CUDA lets the Mover take device buffers.
 	CUDA bool
 	// Otherwise, if set, makes the transport that all ranks get instead, unless
-	// each has an active RDMA port and can start UCX.
+	// each has an active RDMA port and can start UCX. Device buffers are then left
+	// to staging unless the kernel lets RDMA adapters reach the GPU's memory.
 	Otherwise transport.Factory
 
 	sysfs string // stands for /sys in tests
@@ -121,7 +122,7 @@ func start(ctx context.Context, env transport.Env, o Options) (*Transport, error
 	}
 
 	t := &Transport{
-		env: env, key: auth.NewKey(o.Secret), withCUDA: o.CUDA,
+		env: env, key: auth.NewKey(o.Secret), withCUDA: o.CUDA && (o.Otherwise == nil || hardware.hasGPUDirect()),
 		died: make([]atomic.Bool, env.Size()), peers: make([]*peer, env.Size()), transfers: map[ucx.Token]*transfer{},
 	}
 	address, err := t.open(devices)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 	"testing"
@@ -152,7 +153,7 @@ func TestPrograms(t *testing.T) {
 func (c configuration) run(t *testing.T, seed uint64) {
 	if !reexec.IsRank() {
 		// This comes first and is not left to t, since a crash would lose it.
-		again := fmt.Sprintf("GORUN_TEST_SEED=%d go test ./internal/programs -run 'TestPrograms/^%s$'", seed, c.name)
+		again := fmt.Sprintf("GORUN_TEST_SEED=%d go test ./internal/programs -run '%s$'", seed, path.Dir(t.Name()))
 		fmt.Println(again)
 		t.Cleanup(func() {
 			if t.Failed() {

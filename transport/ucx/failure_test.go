@@ -77,6 +77,31 @@ func TestClusterAKilledPeerFailsAMove(t *testing.T) {
 	})
 }
 
+func TestClusterCloseOutlastsAPeerThatIsKilled(t *testing.T) {
+	onBackEnds(t, func(t *testing.T) {
+		job := spread(2)
+		output, _ := job.Launch(t, func() {
+			signal.Ignore(syscall.SIGTERM)
+			collective.Main(func(ctx context.Context, c *collective.Comm) error {
+				pid, err := collective.AllreduceValue(ctx, c, int64(c.Rank()*os.Getpid()), collective.Sum)
+				if err != nil || c.Rank() == 1 {
+					time.Sleep(never)
+					return err
+				}
+				// It is stopped first, so that Close has to wait for it.
+				err = errors.Join(syscall.Kill(int(pid), syscall.SIGSTOP), c.Send(ctx, nothing, 1, 0))
+				time.Sleep(20 * time.Millisecond)
+				time.AfterFunc(50*time.Millisecond, func() { _ = syscall.Kill(int(pid), syscall.SIGKILL) })
+				fmt.Println("closed:", errors.Join(err, c.Close()))
+				return nil
+			}, job.Options...)
+		})
+		if !strings.Contains(output, "closed: <nil>") {
+			t.Errorf("the survivor said:\n%s", output)
+		}
+	})
+}
+
 func TestClusterAPeerThatClosedBeforeFirstContactIsReported(t *testing.T) {
 	onBackEnds(t, func(t *testing.T) {
 		ends := makeEnds(t, []int{0, 1}, func(int) ucx.Options { return member })

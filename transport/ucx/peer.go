@@ -16,7 +16,7 @@ const (
 	kindBye                    // nothing: the sender is closing
 	kindFarewell               // nothing: all up to the bye has arrived
 	kindPull                   // a transfer, and the span to offer for it
-	kindOutcome                // a transfer, and how the passive end fared; the payload says why
+	kindOutcome                // a transfer; a payload says why the passive end declined
 
 	// Offers have no serial number.
 	kindPulled // the receiver's transfer

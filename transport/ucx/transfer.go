@@ -1,7 +1,6 @@
 package ucx
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/gorun-hpc/gorun/internal/errs"
@@ -29,13 +28,6 @@ type transfer struct {
 	asker    ucx.Token // at the passive end, the active one's name
 	awaiting bool      // at the active end, the outcome has not come
 }
-
-// The outcomes of the passive end.
-const (
-	outcomeMoved uint64 = iota
-	outcomeDeclined
-	outcomeFailed
-)
 
 func (p *peer) failure(why string) error {
 	return fmt.Errorf("%w: a transfer with rank %d broke off: %s", errs.ErrPeerFailed, p.rank, why)
@@ -125,10 +117,12 @@ func (t *Transport) awaited(p *peer, h *ucx.Header) *transfer {
 // Completed implements ucx.Handler.
 func (t handler) Completed(name ucx.Token, err error) {
 	x := t.transfers[name]
-	x.moving = false
 	if err != nil {
+		// Nothing else would make UCX let go at the other end.
 		x.fail(x.peer.failure(err.Error()))
+		t.lose(x.peer, err)
 	}
+	x.moving = false
 	t.settle(x)
 }
 
@@ -137,12 +131,8 @@ func (t *Transport) hearOutcome(p *peer, h *ucx.Header, why string) {
 	if x == nil {
 		return
 	}
-	x.awaiting = false
-	switch h.B {
-	case outcomeDeclined:
+	if x.awaiting = false; why != "" {
 		x.fail(fmt.Errorf("%w on rank %d: %s", transport.ErrDeclined, p.rank, why))
-	case outcomeFailed:
-		x.fail(p.failure(why))
 	}
 	t.settle(x)
 }
@@ -182,12 +172,8 @@ func (t *Transport) settle(x *transfer) {
 	case x.asker == 0:
 		t.wakeIfArmed()
 	case x.err == nil:
-		h.B = outcomeMoved
 		t.tell(p, h, nil)
 	default:
-		if h.B = outcomeFailed; errors.Is(x.err, transport.ErrDeclined) {
-			h.B = outcomeDeclined
-		}
 		t.tell(p, h, []byte(x.err.Error()))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/elem"
@@ -80,8 +81,8 @@ func TestClusterMessagesThatOvertakeArePutInOrder(t *testing.T) {
 // A registrar counts regions, and can refuse them.
 type registrar struct {
 	libucx.Worker
-	refuses bool
-	live    atomic.Int64
+	refuses    bool
+	made, live atomic.Int64
 }
 
 func (r *registrar) Map(s libucx.Span, writable bool) (*libucx.Region, error) {
@@ -89,6 +90,7 @@ func (r *registrar) Map(s libucx.Span, writable bool) (*libucx.Region, error) {
 		return nil, errors.New("the limit on locked memory is reached")
 	}
 	r.live.Add(1)
+	r.made.Add(1)
 	return r.Worker.Map(s, writable)
 }
 
@@ -120,6 +122,39 @@ func TestClusterABufferIsRegisteredOnlyWhileItMoves(t *testing.T) {
 				return fmt.Errorf("%d bytes were moved, where rank %d cannot register", moved, refuser)
 			}
 			return nil
+		})
+	}
+}
+
+func TestClusterClosingInMidMoveLeavesNoBufferToUCX(t *testing.T) {
+	ucxtest.Require(t)
+	for closer := range 2 {
+		var registrars [2]registrar
+		wrapped(func(rank int, w libucx.Worker) libucx.Worker {
+			registrars[rank].Worker = w
+			return &registrars[rank]
+		}).Goroutines(t, func(ctx context.Context, c *collective.Comm) error {
+			twin, err := c.Dup(ctx)
+			if err != nil {
+				return err
+			}
+			b, r := collective.Slice(make([]byte, 32*large)), (*collective.Request)(nil)
+			if c.Rank() == 0 {
+				r = twin.Isend(b, 1, 0)
+			} else {
+				r = twin.Irecv(b, 0, 0)
+			}
+			if c.Rank() == closer {
+				for registrars[0].made.Load() == 0 && ctx.Err() == nil {
+					time.Sleep(100 * time.Microsecond)
+				}
+				err = twin.Close()
+			}
+			_, _ = r.Wait(ctx) // either outcome is right
+			if live := registrars[c.Rank()].live.Load(); live != 0 {
+				return fmt.Errorf("rank %d closed, and the request ended with %d regions left", closer, live)
+			}
+			return errors.Join(err, twin.Close(), meet(ctx, c))
 		})
 	}
 }

@@ -1,7 +1,9 @@
 package collective
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
@@ -112,7 +114,13 @@ func agree(ctx context.Context, job bootstrap.Job, s *setup.Setup) error {
 	mine := fmt.Sprintf("wire version %d, GPU mode %s, GPU collectives %s, a pretended GPU per rank %t, reproducible %t, "+
 		"network %s, encryption %t, %d pretended machines and %d added transports",
 		auth.Version, s.GPUMode, s.GPUCollectives, s.PretendGPUPerRank, s.Reproducible, s.Network, s.Encrypt, s.PretendMachines, len(s.Transports))
-	all, err := job.Exchange(ctx, []byte(mine))
+	// Every rank gets what every other passes, so the texts travel only if they differ.
+	digest := sha256.Sum256([]byte(mine))
+	all, err := job.Exchange(ctx, digest[:8])
+	if !slices.ContainsFunc(all, func(theirs []byte) bool { return !bytes.Equal(theirs, digest[:8]) }) {
+		return err
+	}
+	all, err = job.Exchange(ctx, []byte(mine))
 	for rank, theirs := range all {
 		if string(theirs) != mine {
 			return fmt.Errorf("%w: rank %d has %s, and rank %d has %s", ErrMismatch, job.Rank(), mine, rank, theirs)

@@ -1,16 +1,11 @@
 package engine
 
 import (
-	"context"
-	"fmt"
-	"os"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gorun-hpc/gorun/internal/bootstrap"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -30,54 +25,6 @@ func patience(state transport.State) time.Duration {
 		return 20 * tick
 	}
 	return 2 * time.Millisecond
-}
-
-// crowding says whether the rank that a caller waits for may need its core.
-type crowding struct {
-	processes  bool // the machine's ranks outnumber their CPUs
-	goroutines bool // this process's ranks outnumber its threads
-}
-
-// eagerPolls returns how many polls, about a microsecond's worth, a caller makes
-// before it starts to pause between them.
-func (c crowding) eagerPolls() int {
-	if c.processes || c.goroutines {
-		return 1
-	}
-	return 64
-}
-
-func measureCrowding(ctx context.Context, job bootstrap.Job) (crowding, error) {
-	type place struct {
-		Kernel [36]byte // containers on one host count as machines of their own, and still share its CPUs
-		PID    int64
-		CPUs   unix.CPUSet
-	}
-	mine := place{PID: int64(os.Getpid())}
-	if err := unix.SchedGetaffinity(0, &mine.CPUs); err != nil {
-		return crowding{}, fmt.Errorf("reading the CPU affinity: %w", err)
-	}
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err != nil {
-		return crowding{}, err
-	}
-	copy(mine.Kernel[:], boot)
-	all, err := bootstrap.Share(ctx, job.Exchange, mine)
-	if err != nil {
-		return crowding{}, err
-	}
-	all = slices.DeleteFunc(all, func(p place) bool { return p.Kernel != mine.Kernel })
-	var cpus unix.CPUSet
-	here := 0
-	for _, p := range all {
-		for i := range cpus {
-			cpus[i] |= p.CPUs[i]
-		}
-		if p.PID == mine.PID {
-			here++
-		}
-	}
-	return crowding{processes: here < len(all) && len(all) > cpus.Count(), goroutines: here > runtime.GOMAXPROCS(0)}, nil
 }
 
 func yieldCPU() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) } // cannot fail

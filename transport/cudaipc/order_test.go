@@ -39,6 +39,8 @@ func (e *end) Rank() int { return e.rank }
 
 func (e *end) Size() int { return 2 }
 
+func (e *end) Machine(int) int { return 0 }
+
 func (e *end) GPU() (*gpu.Device, error) { return e.device, nil }
 
 func (e *end) Wake() {}

@@ -17,14 +17,14 @@ import (
 
 // crowding says whether the rank that a caller waits for may need its core.
 type crowding struct {
-	processes  bool // the machine's ranks outnumber their CPUs
+	threads    bool // those that run the machine's ranks outnumber their CPUs
 	goroutines bool // this process's ranks outnumber its threads
 }
 
 // eagerPolls returns how many polls, about a microsecond's worth, a caller makes
 // before it starts to pause between them.
 func (c crowding) eagerPolls() int {
-	if c.processes || c.goroutines {
+	if c.threads || c.goroutines {
 		return 1
 	}
 	return 64
@@ -68,5 +68,6 @@ func measureCrowding(ctx context.Context, job bootstrap.Job) (crowding, error) {
 			mask[i] |= place[processBytes+i]
 		}
 	}
-	return crowding{processes: inProcess < onKernel && onKernel > cpus[0].Count(), goroutines: inProcess > runtime.GOMAXPROCS(0)}, err
+	surplus := max(inProcess-runtime.GOMAXPROCS(0), 0)
+	return crowding{threads: onKernel-surplus > cpus[0].Count(), goroutines: surplus > 0}, err
 }

@@ -21,7 +21,7 @@ func (r *Request) Test() bool {
 // takes the lock. A program may do nothing else, so it makes way as a waiter would.
 func (e *Engine) glance(over func(transport.State) bool) bool {
 	ended, vain := e.pollOnce(over)
-	if vain > 0 && e.crowding.processes {
+	if vain > 0 && e.crowding.threads {
 		yieldCPU()
 	}
 	if vain > 0 && (e.crowding.goroutines || vain%spinsPerLook == 0) {

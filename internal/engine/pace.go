@@ -15,6 +15,10 @@ const (
 	// yieldEvery is how often a spinning caller lets the process's other
 	// goroutines run. A rank bound to one core has no other thread for them.
 	yieldEvery = 50 * time.Microsecond
+	// crowdedTurns is the fewest polls that a caller makes before it sleeps, where each
+	// gives the CPU away. Time says little there, and a sleep costs as much as dozens
+	// of turns, since Go's monitor thread runs every 20 µs after each wake-up.
+	crowdedTurns = 64
 )
 
 // patience returns how long a caller polls in vain before it sleeps. Waking
@@ -39,6 +43,11 @@ type pacer struct {
 
 func (p *pacer) reset() { *p = pacer{crowding: p.crowding} }
 
+// tired reports whether a caller whose pause has returned idle should sleep.
+func (p *pacer) tired(state transport.State, idle time.Duration) bool {
+	return idle > patience(state) && (p.spins >= crowdedTurns || !p.crowding.threads)
+}
+
 // pause waits a moment after a poll that ended in state, and returns how long
 // polls have been in vain, or 0 if it did not look. company says that other
 // goroutines of this rank want to run. It is called without the lock.
@@ -48,9 +57,9 @@ func (p *pacer) pause(state transport.State, company bool) time.Duration {
 		return 0
 	}
 	company = company || p.crowding.goroutines
-	if p.crowding.processes {
+	if p.spins++; p.crowding.threads {
 		yieldCPU()
-	} else if p.spins++; !company && p.spins%spinsPerLook != 0 {
+	} else if !company && p.spins%spinsPerLook != 0 {
 		relax()
 		return 0
 	}
@@ -60,8 +69,10 @@ func (p *pacer) pause(state transport.State, company bool) time.Duration {
 	idle := time.Since(p.since)
 	overdue := idle-p.yielded > yieldEvery
 	if overdue {
-		// Other work on the machine may have put the awaited rank's thread on this core.
 		p.yielded = idle
+	}
+	if overdue && !p.crowding.threads {
+		// Other work on the machine may have put the awaited rank's thread on this core.
 		yieldCPU()
 	}
 	if overdue || company {

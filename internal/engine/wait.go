@@ -41,7 +41,7 @@ func (e *Engine) spin(ctx context.Context, r *Request) {
 		e.mu.Unlock()
 		idle := pace.pause(state, company)
 		e.mu.Lock()
-		if !r.done && idle > patience(state) {
+		if !r.done && pace.tired(state, idle) {
 			e.park(ctx, r)
 			pace.reset()
 		}

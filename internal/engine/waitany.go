@@ -127,7 +127,7 @@ func spinOn(ctx context.Context, engines []sighting) (tired bool) {
 			}
 			state, company = max(state, polled), company || shared
 		}
-		if pace.pause(state, company) > patience(state) {
+		if pace.tired(state, pace.pause(state, company)) {
 			return true
 		}
 	}

@@ -135,8 +135,11 @@ func (e *Engine) reportDeath(to, dead int) {
 }
 
 func (g *Group) mourn(rank int) {
-	if !g.members[rank].resigned && !g.closed {
-		g.revoke(g.lost(rank))
-		g.passOn()
+	if g.closed {
+		return
 	}
+	if !g.members[rank].resigned {
+		g.revoke(g.lost(rank))
+	}
+	g.passOn() // the dead are no heirs
 }

@@ -138,7 +138,8 @@ func TestClusterClosingInMidMoveLeavesNoBufferToUCX(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			b, r := collective.Slice(make([]byte, 32*large)), (*collective.Request)(nil)
+			b := collective.Slice(make([]byte, 32*large))
+			var r *collective.Request
 			if c.Rank() == 0 {
 				r = twin.Isend(b, 1, 0)
 			} else {

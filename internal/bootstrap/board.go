@@ -121,7 +121,7 @@ type pmiBoard struct {
 
 // openPMI takes the launcher's socket, which serves once. The inherited descriptor
 // stays open for as long as the process lives, so that a rank that fails to join can
-// say why before mpiexec sees it go, and ends the job.
+// say why before mpiexec sees it go, and kills it.
 func openPMI(ctx context.Context) (*pmiBoard, error) {
 	text := os.Getenv(envPMISocket)
 	conn, err := takeSocket(envPMISocket)

@@ -101,6 +101,7 @@ func TestClusterSlurm(t *testing.T) {
 		})
 		t.Run("rank 0 on the last node", func(t *testing.T) {
 			wantRoll(t, succeed(t, s.job(srun+" -n3 -m arbitrary -w h3,h1,h3", "roll")), "aba")
+			wantRoll(t, succeed(t, s.job(srun+" -n1 -w h3 : -n2 -w h2", "roll")), "abb")
 		})
 		t.Run("a rank never comes", func(t *testing.T) {
 			wantFailure(t, "rank 2 never came", s.command(srun+" -N2 -n4", append(withoutRank("$SLURM_PROCID = 2"), rankCommand(t, "roll")...)...))

@@ -38,8 +38,8 @@ func describeSlurm(s *summons) (err error) {
 	if s.host, s.oneMachine, err = firstNode(list); err != nil {
 		return errs.Invalidf("SLURM_STEP_NODELIST=%q: %w", list, err)
 	}
-	if strings.HasPrefix(os.Getenv("SLURM_DISTRIBUTION"), "arbitrary") {
-		s.host = "" // rank 0 may be on any node
+	if strings.HasPrefix(os.Getenv("SLURM_DISTRIBUTION"), "arbitrary") || isSet("SLURM_HET_SIZE") {
+		s.host = "" // the list is sorted, and rank 0 may be on any node
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (s summons) answer(ctx context.Context, scope reach.Scope) (job Job, err er
 }
 
 // attendWithPMI finalizes as soon as the ranks have met, since a Go program has no
-// way to do so as it exits. Until then, mpiexec ends the job if a rank exits.
+// way to do so as it exits. mpiexec kills the neighbours of a rank that exits before.
 func (r *rendezvous) attendWithPMI(ctx context.Context, scope reach.Scope) (Job, error) {
 	opening, cancel := withPatience(ctx, r.patience)
 	defer cancel()

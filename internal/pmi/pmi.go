@@ -32,8 +32,8 @@ type Client struct {
 	job  string
 }
 
-// Open greets the launcher on conn. From then until Finalize, mpiexec ends the
-// whole job if conn is closed.
+// Open greets the launcher on conn. From then until Finalize, mpiexec kills the
+// ranks of this host if conn is closed.
 func Open(ctx context.Context, conn net.Conn) (*Client, error) {
 	c := &Client{conn: conn, in: bufio.NewReaderSize(conn, maxLineBytes)}
 	if _, err := c.call(ctx, "init pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {

@@ -67,7 +67,10 @@ func configurations() []configuration {
 		host      = func(r Rounding) Traits { return Traits{MaxRanks: 14, Steps: 130, Rounding: r} }
 		simulator = func(r Rounding) Traits { return Traits{MaxRanks: 9, Steps: 80, GPU: true, Dawdles: true, Rounding: r} }
 		card      = func(r Rounding) Traits { return Traits{MaxRanks: 4, Steps: 150, GPU: true, Rounding: r} }
-		sweep     = func(t Traits, greatest int) Traits { t.MaxRanks, t.Steps, t.Sweep = min(t.MaxRanks, 6), 0, greatest; return t }
+		sweep     = func(t Traits, greatest int) Traits {
+			t.MaxRanks, t.Steps, t.Sweep = min(t.MaxRanks, 6), 0, greatest
+			return t
+		}
 
 		twoCopies    = options{collective.WithSingleCopy(false)}
 		reproducible = collective.WithReproducible(true)

@@ -10,7 +10,7 @@ CUDA_INCLUDE ?= /usr/local/cuda/include
 IN_GORGONIA = cd interop/gorgonia && \
 	export CGO_ENABLED=1 CGO_CPPFLAGS=-I$(CUDA_INCLUDE) CGO_LDFLAGS=-L$(CUDA_INCLUDE)/../lib/stubs &&
 
-.PHONY: all install demo test gpu-tests test-gpu gorgonia demo-gorgonia lint lint-gorgonia clean
+.PHONY: all install demo test test-cluster gpu-tests test-gpu gorgonia demo-gorgonia lint lint-gorgonia clean
 
 # The launcher has a thread for each rank, and without cgo they need no large stacks.
 all:
@@ -25,6 +25,11 @@ demo: all
 
 test:
 	$(GO) test ./...
+
+# These need root, and the programs that .ci/run installs. One that is missing is a failure.
+test-cluster:
+	GORUN_TEST_CLUSTER=1 $(GO) test -run '^TestCluster' ./...
+	$(GO) test ./internal/ucx -run '^TestABI'
 
 # A folder that can be copied to a machine with a GPU and no Go.
 gpu-tests:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -183,41 +184,46 @@ func TestWaitingForAStrangerThatDies(t *testing.T) {
 	}
 }
 
-// Ranks 2 and 3 share a machine and end together, so no connection to rank 3 breaks that
-// a watcher holds. Rank 6 has a Comm with it, and does not wait for it. Rank 1, which was
+// Ranks 3, 4 and 5 share a machine and end together, and rank 4 has no connection that
+// could break. Rank 7 has a Comm with it, and does not wait for it. Rank 2, which was
 // watching the machine, has closed before, and that must revoke nothing.
 func TestTheEndOfAMachineRevokesCommsElsewhere(t *testing.T) {
-	ranks(strangerRanks, cutInto(4)).Processes(t, withinSeconds(func(ctx context.Context, c *collective.Comm) error {
-		pair, pairErr := c.Split(ctx, []int{-1, -1, -1, 0, -1, -1, 0, -1}[c.Rank()], 0)
-		rest, restErr := c.Split(ctx, []int{0, 0, -1, -1, 0, 0, 0, 0}[c.Rank()], 0)
+	survivors := []int{0, 1, 6, 7, 8}
+	ranks(9, cutInto(3)).Processes(t, withinSeconds(func(ctx context.Context, c *collective.Comm) error {
+		pair, pairErr := c.Split(ctx, []int{-1, -1, -1, -1, 0, -1, -1, 0, -1}[c.Rank()], 0)
+		rest, restErr := c.Split(ctx, []int{0, 0, 0, -1, -1, -1, 0, 0, 0}[c.Rank()], 0)
 		pids, err := everyone(ctx, c, os.Getpid())
 		if err := errors.Join(err, pairErr, restErr); err != nil {
 			return err
 		}
 		switch c.Rank() {
-		case 0:
-			err = peerFailedInTime(ctx, errorOf(c.Recv(ctx, nothing, 1, 0)), "rank 1 has closed")
 		case 1:
-			return nil
+			err = peerFailedInTime(ctx, errorOf(c.Recv(ctx, nothing, 2, 0)), "rank 2 has closed")
 		case 2:
-			for _, rank := range []int{0, 4, 5, 6, 7} {
-				err = errors.Join(err, errorOf(c.Recv(ctx, nothing, rank, 0)))
-			}
-			if err := errors.Join(err, c.Send(ctx, nothing, 3, 0), eventually(ctx, func() error {
-				return equal("signalling rank 3", syscall.Kill(pids[3], 0), error(syscall.ESRCH))
-			})); err != nil {
-				return err
-			}
+			return nil
+		case 4:
+			_, _ = c.Recv(ctx, nothing, 3, 0)
 			os.Exit(0)
 		case 3:
-			_, _ = c.Recv(ctx, nothing, 2, 0)
+			for _, rank := range append(survivors, 5) {
+				err = errors.Join(err, errorOf(c.Recv(ctx, nothing, rank, 0)))
+			}
+			err = errors.Join(err, c.Send(ctx, nothing, 4, 0))
+		}
+		if c.Rank() != 3 {
+			err = errors.Join(err, c.Send(ctx, nothing, 3, 0))
+		}
+		switch {
+		case err != nil:
+			return err
+		case !slices.Contains(survivors, c.Rank()):
+			_ = eventually(ctx, func() error { return equal("signalling rank 4", syscall.Kill(pids[4], 0), error(syscall.ESRCH)) })
 			os.Exit(0)
+		case c.Rank() != 7:
+			return errorOf(rest.Recv(ctx, nothing, 4, 0))
 		}
-		if err = errors.Join(err, c.Send(ctx, nothing, 2, 0)); c.Rank() != 6 {
-			return errors.Join(err, errorOf(rest.Recv(ctx, nothing, 4, 0)))
-		}
-		err = errors.Join(err, peerFailedInTime(ctx, errorOf(pair.Recv(ctx, nothing, pair.Rank(), 0)), "(3 in the job)"))
-		for _, rank := range []int{0, 2, 3, 5} {
+		err = peerFailedInTime(ctx, errorOf(pair.Recv(ctx, nothing, pair.Rank(), 0)), "(4 in the job)")
+		for _, rank := range []int{0, 1, 3, 5} {
 			err = errors.Join(err, rest.Send(ctx, nothing, rank, 0))
 		}
 		return err

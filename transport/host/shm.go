@@ -49,9 +49,8 @@ type Shm struct {
 	starved []int // ranks whose ring has been full since the last Arm
 
 	// The Offload.
-	groups    map[transport.Group]*collective
-	latest    *collective
-	retireErr error // a board could not be cleared, so no new one can be trusted
+	groups map[transport.Group]*collective
+	latest *collective
 
 	spareMoves []*move
 

@@ -32,6 +32,9 @@ func (t traffic) overAllRanks(ctx context.Context, c *collective.Comm) (total tr
 	return total, nil
 }
 
+// hostTransports are those that host memory takes, according to where the ranks are.
+var hostTransports = []string{"shm", "tcp", "ucx", "schedule"}
+
 // A route says how a row's data really travelled.
 type route struct {
 	transports string // joined by +
@@ -42,15 +45,19 @@ func (t traffic) route(m *memory, bounces int64) route {
 	var used []string
 	var total int64
 	for _, name := range t.names() {
-		// Under a device's transport, the host's carries votes and staged chunks.
-		if t[name] > 0 && (!m.onDevice() || name != hostMemory.transport) {
+		// Under a device's transport, the host's carry votes and staged chunks.
+		if t[name] > 0 && (!m.onDevice() || !slices.Contains(hostTransports, name)) {
 			used = append(used, name)
 			total += t[name]
 		}
 	}
 	r := route{transports: strings.Join(used, "+")}
-	others := slices.DeleteFunc(used, func(name string) bool { return name == m.transport || name == m.offload })
+	others := slices.DeleteFunc(used, func(name string) bool {
+		return name == m.transport || name == m.offload || slices.Contains(hostTransports, name)
+	})
 	switch {
+	case total == 0 && t["ucx"] > 0: // it takes device buffers too
+		r.transports = "ucx"
 	case total == 0:
 		r.note = m.transport + " carried nothing"
 	case len(others) > 0:

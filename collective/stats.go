@@ -10,7 +10,7 @@ import (
 
 // Stats describes what a rank has moved since Init, and the memory it holds for that.
 type Stats struct {
-	// Transports is keyed by name: "shm", "nccl", "cudaipc", "staging", "schedule", or that of an
+	// Transports is keyed by name: "shm", "nccl", "cudaipc", "staging", "schedule", "tcp", "ucx", or that of an
 	// added transport. Staged data also passes through shm, and counts in both, as do
 	// the collectives that schedule runs as messages.
 	Transports map[string]Traffic

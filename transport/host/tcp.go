@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/internal/auth"
 	"github.com/gorun-hpc/gorun/internal/errs"
+	"github.com/gorun-hpc/gorun/internal/reach"
 	"github.com/gorun-hpc/gorun/transport"
 )
 
@@ -46,9 +47,9 @@ type TCP struct {
 	// mu guards what the engine shares with the goroutines that connect, and with the
 	// lookout. Nothing that waits is called under it, and no Receiver.
 	mu      sync.Mutex
-	decided sync.Cond            // a candidate has been chosen or dropped
-	news    []*tcpPeer           // those that have been connected or given up since the last Poll
-	proven  map[stack]netip.Addr // an address that has worked, for each machine
+	decided sync.Cond                  // a candidate has been chosen or dropped
+	news    []*tcpPeer                 // those that have been connected or given up since the last Poll
+	proven  map[reach.Stack]netip.Addr // an address that has worked, for each machine
 
 	// The rest is the engine's alone.
 	head   [frameHeaderBytes + joinBytes]byte
@@ -100,7 +101,7 @@ func NewTCP(o TCPOptions) transport.Factory {
 			rank:   env.Rank(),
 			member: auth.Member{Key: auth.NewKey(o.Secret), Purpose: "tcp link", Rank: env.Rank(), Encrypt: o.Encrypt},
 			peers:  make([]atomic.Pointer[tcpPeer], env.Size()),
-			proven: make(map[stack]netip.Addr),
+			proven: make(map[reach.Stack]netip.Addr),
 		}
 		t.decided.L = &t.mu
 		listener, directory, err := publish(ctx, env, o.Interfaces)

@@ -2,12 +2,10 @@ package host
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 
 	"github.com/gorun-hpc/gorun/internal/auth"
@@ -16,20 +14,9 @@ import (
 	"github.com/gorun-hpc/gorun/transport"
 )
 
-// A stack names one network namespace of one running kernel. To ranks with the
-// same, an address means the same.
-type stack [16]byte
-
-func thisStack() (stack, error) {
-	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	namespace, namespaceErr := os.Readlink("/proc/self/ns/net")
-	sum := sha256.Sum256(append(boot, namespace...))
-	return stack(sum[:]), errors.Join(bootErr, namespaceErr)
-}
-
 // A directory says where each rank listens.
 type directory struct {
-	stacks  []stack
+	stacks  []reach.Stack
 	entries [][]byte // decoded on demand: a rank talks to few of many
 }
 
@@ -41,7 +28,7 @@ type endpoint struct {
 
 // publish starts to listen, and learns where the others do.
 func publish(ctx context.Context, env transport.Env, interfaces []string) (*reach.Listener, *directory, error) {
-	mine, err := thisStack()
+	mine, err := reach.ThisStack()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -49,7 +36,7 @@ func publish(ctx context.Context, env transport.Env, interfaces []string) (*reac
 	if d.stacks, err = bootstrap.Share(ctx, env.Exchange, mine); err != nil {
 		return nil, nil, err
 	}
-	pretended := !slices.ContainsFunc(d.stacks, func(s stack) bool { return s != mine })
+	pretended := !slices.ContainsFunc(d.stacks, func(s reach.Stack) bool { return s != mine })
 	listener, err := reach.Listen(reach.Scope{Interfaces: interfaces, Loopback: pretended}, 0)
 	if err != nil {
 		return nil, nil, err

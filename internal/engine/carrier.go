@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/gorun-hpc/gorun/gpu"
@@ -94,10 +95,23 @@ func (c *carrier) takes(b transport.Buffer) bool { return c.packs || !b.Strided(
 func (e *Engine) closeCarriers(links bool) (err error) {
 	for _, c := range slices.Backward(e.carriers) {
 		if _, isLink := c.transport.(transport.Link); isLink == links {
-			err = errors.Join(err, c.transport.Close())
+			err = errors.Join(err, e.withoutHarmlessLosses(c.transport.Close()))
 		}
 	}
 	return err
+}
+
+// withoutHarmlessLosses returns nil if err says only that frames were lost to peers which
+// no message has gone to.
+func (e *Engine) withoutHarmlessLosses(err error) error {
+	lost, is := err.(errs.UndeliveredError) //nolint:errorlint // joined with another, it is a failure anyway
+	if !is {
+		return err
+	}
+	if maps.DeleteFunc(lost, func(peer int, _ error) bool { return !e.peers[peer].addressed }); len(lost) == 0 {
+		return nil
+	}
+	return lost
 }
 
 // Visit calls f with each transport and its traffic so far. No transport is

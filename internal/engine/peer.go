@@ -13,6 +13,7 @@ type peer struct {
 	packing    packing
 	left, died bool  // a death may be heard of before the link reports it
 	met        bool  // a frame has come from it
+	addressed  bool  // a message has gone to it, and not only words and the vigil's frames
 	why        error // what its link saw when it left, if there is more to say
 
 	turns int             // transfers from it that have one
@@ -88,6 +89,9 @@ func (l *link) Left(from int, died bool, why error) {
 	if p.link != l {
 		return // its last frames may still be in the link that serves it
 	}
+	// A rank that has closed may have taken its address along, as a pod does. If it was only
+	// asked after, nothing is lost with it, and whether it died is for its watcher to say.
+	died = died && (why == nil || p.met || p.addressed)
 	p.left, p.why = true, why
 	p.died = p.died || died || from == e.ward.peer && e.suspects(e.ward)
 	// The listeners come first: a program may free a buffer as soon as its request has failed.

@@ -100,7 +100,7 @@ func (g *Group) sendAtOnce(b *Buffer, dest, tag int) bool {
 	if !p.link.Send(to.peer, transport.Header(eagerFrame(to, b, tag)), payload) {
 		return false
 	}
-	to.acquainted = true
+	to.acquainted, p.addressed = true, true
 	p.link.carrier.traffic.Sent += int64(b.Len())
 	return true
 }
@@ -113,7 +113,7 @@ func (g *Group) startSend(r *Request, b *Buffer, ready fence, dest, tag int) {
 
 func (g *Group) send(r *Request) {
 	e, b, dest, tag := g.engine, &r.buffer, r.op.Rank, r.op.Tag
-	g.members[dest].acquainted = true
+	g.members[dest].acquainted, e.peers[g.members[dest].peer].addressed = true, true
 	switch to := &g.members[dest]; {
 	case g.err != nil:
 		r.finish(g.err)

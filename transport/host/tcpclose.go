@@ -27,6 +27,7 @@ func (t *TCP) Close() error {
 	err = errors.Join(err, t.lookout.close())
 
 	var open []*tcpPeer
+	lost := errs.UndeliveredError{}
 	for i := range t.peers {
 		switch p := t.peers[i].Load(); {
 		case p == nil:
@@ -34,10 +35,17 @@ func (t *TCP) Close() error {
 			p.write(goodbye[:], nil, false)
 			open = append(open, p)
 		case p.unreported:
-			err = errors.Join(err, fmt.Errorf("%w: messages to rank %d were lost: %s", errs.ErrPeerFailed, p.rank, p.failure.Error()))
+			lost[p.rank] = p.failure
 		}
 	}
-	return errors.Join(err, linger(open))
+	switch err = errors.Join(err, linger(open)); {
+	case len(lost) == 0:
+		return err
+	case err == nil:
+		return lost
+	default:
+		return errors.Join(err, lost)
+	}
 }
 
 // linger closes each connection once all that was written has been acknowledged. Any

@@ -1,6 +1,8 @@
 package ucx
 
 import (
+	"cmp"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -25,7 +27,10 @@ var loadVariables = map[string]string{
 // withLoadVariables calls load with loadVariables set, and then puts back what the
 // program had, which its children inherit.
 func withLoadVariables(load func()) error {
-	for name, value := range loadVariables {
+	variables := maps.Clone(loadVariables)
+	// It would log to standard output, even of a peer that has merely closed.
+	variables["UCX_LOG_FILE"] = cmp.Or(os.Getenv("UCX_LOG_FILE"), "stderr")
+	for name, value := range variables {
 		if old, had := os.LookupEnv(name); had {
 			defer os.Setenv(name, old) //nolint:errcheck // It was valid before.
 		} else {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gorun-hpc/gorun/collective"
 	"github.com/gorun-hpc/gorun/internal/rig"
+	"github.com/gorun-hpc/gorun/internal/ucx/ucxtest"
 )
 
 // vanishingVariable makes a process a rank, and says what rank 0 does.
@@ -62,16 +63,22 @@ func TestClusterARankThatClosesMayTakeItsAddressAlong(t *testing.T) {
 		for scene, want := range map[string]string{
 			"waits": "", "closes": "", "sends": "rank 2 is lost", "sends-and-closes": "messages to rank 2 were lost",
 		} {
-			said, err := stageVanishing(t, c, scene)
+			said, err := stageVanishing(t, c, "tcp", scene)
 			if (err == nil) != (want == "") || !strings.Contains(said, want) {
 				t.Errorf("rank 0 %s: it ended with %v, want %q in\n%s", scene, err, want, said)
 			}
+		}
+		// With rank 2's hardware address known for good, packets to it vanish without a word.
+		c.Hosts[0].Shell("ip neigh replace 10.77.0.3 lladdr 02:77:00:00:00:03 dev eth0")
+		ucxtest.Require(t)
+		if said, err := stageVanishing(t, c, "ucx", "closes"); err != nil {
+			t.Errorf("over UCX, rank 0 ended with %v\n%s", err, said)
 		}
 	})
 }
 
 // stageVanishing returns rank 0's complaints, and how it ended.
-func stageVanishing(t *testing.T, c *rig.Cluster, scene string) (string, error) {
+func stageVanishing(t *testing.T, c *rig.Cluster, network, scene string) (string, error) {
 	check := func(errs ...error) {
 		t.Helper()
 		if err := errors.Join(errs...); err != nil {
@@ -90,7 +97,7 @@ func stageVanishing(t *testing.T, c *rig.Cluster, scene string) (string, error) 
 		r := &all[i]
 		r.Cmd = h.Command(self, "-test.run=^"+t.Name()+"$")
 		r.Env = append(os.Environ(), vanishingVariable+"="+scene, fmt.Sprint("GORUN_RANK=", i), "GORUN_SIZE=5",
-			"GORUN_ADDRESS=h1:7700", "GORUN_SECRET=known to this test alone", "GORUN_NETWORK=tcp", "GORUN_INTERFACE=10.77.0.0/24")
+			"GORUN_ADDRESS=h1:7700", "GORUN_SECRET=known to this test alone", "GORUN_NETWORK="+network, "GORUN_INTERFACE=10.77.0.0/24")
 		in, inErr := r.StdinPipe()
 		out, outErr := r.StdoutPipe()
 		check(err, inErr, outErr)

@@ -108,10 +108,8 @@ func (e *Engine) withoutHarmlessLosses(err error) error {
 	if !is {
 		return err
 	}
-	if maps.DeleteFunc(lost, func(peer int, _ error) bool { return !e.peers[peer].addressed }); len(lost) == 0 {
-		return nil
-	}
-	return lost
+	maps.DeleteFunc(lost, func(peer int, _ error) bool { return !e.peers[peer].addressed })
+	return lost.Join(nil)
 }
 
 // Visit calls f with each transport and its traffic so far. No transport is

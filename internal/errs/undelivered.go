@@ -1,6 +1,7 @@
 package errs
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,3 +21,16 @@ func (u UndeliveredError) Error() string {
 }
 
 func (UndeliveredError) Unwrap() error { return ErrPeerFailed }
+
+// Join returns u, unless it is empty, with err. Alone it is not wrapped, so that the
+// engine can tell that nothing else has failed.
+func (u UndeliveredError) Join(err error) error {
+	switch {
+	case len(u) == 0:
+		return err
+	case err == nil:
+		return u
+	default:
+		return errors.Join(err, u)
+	}
+}

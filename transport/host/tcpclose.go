@@ -38,14 +38,7 @@ func (t *TCP) Close() error {
 			lost[p.rank] = p.failure
 		}
 	}
-	switch err = errors.Join(err, linger(open)); {
-	case len(lost) == 0:
-		return err
-	case err == nil:
-		return lost
-	default:
-		return errors.Join(err, lost)
-	}
+	return lost.Join(errors.Join(err, linger(open)))
 }
 
 // linger closes each connection once all that was written has been acknowledged. Any

@@ -1,11 +1,11 @@
 package ucx
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gorun-hpc/gorun/internal/errs"
 	"github.com/gorun-hpc/gorun/internal/ucx"
 )
 
@@ -82,7 +82,7 @@ func (t *Transport) Died(peer int) bool { return t.died[peer].Load() }
 
 // Close implements transport.Transport. It returns once the frames that were sent have
 // reached the ranks that are still there, whatever their programs are doing.
-func (t *Transport) Close() (err error) {
+func (t *Transport) Close() error {
 	t.stopPump()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -92,11 +92,13 @@ func (t *Transport) Close() (err error) {
 			t.tell(p, ucx.Header{Kind: kindBye}, nil)
 		}
 	}
-	silent := func() int {
-		return slices.IndexFunc(t.peers, func(p *peer) bool { return p != nil && p.presence == present && !p.answered })
-	}
-	if !t.pumpUntil(farewellPatience, func() bool { return silent() < 0 }) {
-		err = fmt.Errorf("ucx: rank %d did not answer within %v, and may lack messages", silent(), farewellPatience)
+	silent := func(p *peer) bool { return p != nil && p.presence == present && !p.answered }
+	t.pumpUntil(farewellPatience, func() bool { return !slices.ContainsFunc(t.peers, silent) })
+	lost := errs.UndeliveredError{}
+	for p := range t.known {
+		if silent(p) {
+			lost[p.rank] = fmt.Errorf("it has not confirmed them over ucx within %v", farewellPatience)
+		}
 	}
 	t.pumpUntil(quietPatience, t.worker.Quiet)
 	t.pumpUntil(quietPatience, func() bool {
@@ -116,7 +118,7 @@ func (t *Transport) Close() (err error) {
 	for _, x := range t.transfers {
 		t.unmap(x)
 	}
-	return errors.Join(err, t.release())
+	return lost.Join(t.release())
 }
 
 func (t *Transport) known(yield func(*peer) bool) {

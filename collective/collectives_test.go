@@ -17,11 +17,11 @@ import (
 )
 
 // counts, of float32, lie around the sizes at which algorithms change or cut.
-var counts = []int{0, 1, 10, 11, 17, 341, 1024, 1025, 4095, 4096, 8193, 65537}
+var counts = []int{0, 1, 8, 9, 17, 341, 1024, 1025, 4095, 4096, 8193, 65537}
 
 func TestCollectivesOnAnyNumberOfRanks(t *testing.T) {
 	withAndWithoutSingleCopy(t, func(t *testing.T, allowed bool) {
-		for _, n := range []int{1, 2, 3, 4, 7} {
+		for _, n := range unlessRacing([]int{1, 2, 3, 4, 7}, []int{2, 4}) {
 			t.Run(fmt.Sprint(n), func(t *testing.T) {
 				ranks(n, collective.WithSingleCopy(allowed)).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
 					return ranktest.Sweep(ctx, c, ranktest.Heap, counts...)

@@ -66,3 +66,11 @@ func eventually(ctx context.Context, check func() error) error {
 		time.Sleep(time.Millisecond)
 	}
 }
+
+// unlessRacing returns all, or under the race detector, fewer.
+func unlessRacing[T any](all, fewer T) T {
+	if ranktest.Racing {
+		return fewer
+	}
+	return all
+}

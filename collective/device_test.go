@@ -37,7 +37,7 @@ func deviceTraffic(ctx context.Context, c *collective.Comm) error {
 
 func TestDeviceBuffers(t *testing.T) {
 	for mode, name := range map[collective.GPUMode]string{collective.Aware: "cudaipc", collective.Staged: "staging"} {
-		for _, n := range []int{1, 2, 4} {
+		for _, n := range unlessRacing([]int{1, 2, 4}, []int{3}) {
 			t.Run(fmt.Sprint(mode, "-", n), func(t *testing.T) {
 				ranks(n, collective.WithGPUMode(mode)).OnGPU(t, func(ctx context.Context, c *collective.Comm) error {
 					return errors.Join(deviceTraffic(ctx, c), carriedBy(c, name))

@@ -29,7 +29,7 @@ func TestFreeingAndReallocatingKeepsMemoryFlat(t *testing.T) {
 	inBothModes(t, func(t *testing.T, mode collective.Option) {
 		ranks(2, mode).OnGPUProcesses(t, func(ctx context.Context, c *collective.Comm) error {
 			var before int64
-			for step := range 1001 {
+			for step := range unlessRacing(1001, 151) {
 				// Sizes recur, so addresses do, with other contents. Some need a block to themselves.
 				count := 100 + step%7*301
 				if step%200 == 1 {

@@ -28,8 +28,10 @@ var loadVariables = map[string]string{
 // program had, which its children inherit.
 func withLoadVariables(load func()) error {
 	variables := maps.Clone(loadVariables)
-	// It would log to standard output, even of a peer that has merely closed.
+	// It would log to standard output, and report an error whenever it dials a rank
+	// that has closed, which is usual at the end of a job.
 	variables["UCX_LOG_FILE"] = cmp.Or(os.Getenv("UCX_LOG_FILE"), "stderr")
+	variables["UCX_LOG_LEVEL"] = cmp.Or(os.Getenv("UCX_LOG_LEVEL"), "fatal")
 	for name, value := range variables {
 		if old, had := os.LookupEnv(name); had {
 			defer os.Setenv(name, old) //nolint:errcheck // It was valid before.

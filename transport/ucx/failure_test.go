@@ -160,3 +160,19 @@ func TestClusterOnlyThoseWithTheSecretAreHeard(t *testing.T) {
 		t.Errorf("got frames %v, want only the member's", host.frames)
 	}
 }
+
+func TestClusterDiallingARankThatHasClosedPrintsNothing(t *testing.T) {
+	job := spread(6)
+	output, err := job.Launch(t, func() {
+		collective.Main(func(ctx context.Context, c *collective.Comm) error {
+			if c.Rank() > 0 {
+				return nil
+			}
+			time.Sleep(200 * time.Millisecond)
+			return ranktest.Expect(errorOf(c.Recv(ctx, nothing, collective.AnySource, 0)), collective.ErrPeerFailed)
+		}, job.Options...)
+	})
+	if err != nil || output != "" {
+		t.Errorf("got %v, and the output:\n%s", err, output)
+	}
+}

@@ -47,8 +47,8 @@ func TestClusterDeviceBuffersAreStagedWhereUCXCannotHaveThem(t *testing.T) {
 }
 
 func TestClusterDeviceBuffersMove(t *testing.T) {
-	ucxtest.Require(t)
 	cudatest.Real(t)
+	ucxtest.RequireCUDA(t)
 	spread(2).OnHost(t, func(ctx context.Context, c *collective.Comm) error {
 		err := errors.Join(
 			ring(ctx, c, ranktest.Device, ranktest.Device, 1000, false),
@@ -65,8 +65,8 @@ func TestClusterDeviceBuffersMove(t *testing.T) {
 
 // Each message is from a new allocation, which a cache of mappings would keep alive.
 func TestClusterGPUMemoryDoesNotGrow(t *testing.T) {
-	ucxtest.Require(t)
 	cudatest.Real(t)
+	ucxtest.RequireCUDA(t)
 	t.Setenv("UCX_TLS", "tcp,cuda")
 	spread(2).Processes(t, func(ctx context.Context, c *collective.Comm) error {
 		d, err := c.GPU()

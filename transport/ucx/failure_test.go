@@ -162,6 +162,7 @@ func TestClusterOnlyThoseWithTheSecretAreHeard(t *testing.T) {
 }
 
 func TestClusterDiallingARankThatHasClosedPrintsNothing(t *testing.T) {
+	ucxtest.Require(t)
 	job := spread(6)
 	output, err := job.Launch(t, func() {
 		collective.Main(func(ctx context.Context, c *collective.Comm) error {

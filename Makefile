@@ -5,6 +5,8 @@ BUILD := build
 GPU_PACKAGES = $(shell $(GO) list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	grep -E ' .*(cudatest|ranktest|transporttest)' | cut -d' ' -f1)
 
+CLUSTER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' '^func TestCluster' .)))
+
 # gorgonia.org/cu, unlike gorun, is built against CUDA 12: this is the folder of its cuda.h.
 CUDA_INCLUDE ?= /usr/local/cuda/include
 IN_GORGONIA = cd interop/gorgonia && \
@@ -28,7 +30,7 @@ test:
 
 # These need root, and the programs that .ci/run installs. One that is missing is a failure.
 test-cluster:
-	GORUN_TEST_CLUSTER=1 $(GO) test -run '^TestCluster' ./...
+	GORUN_TEST_CLUSTER=1 $(GO) test -run '^TestCluster' $(CLUSTER_PACKAGES)
 	$(GO) test ./internal/ucx -run '^TestABI'
 
 # A folder that can be copied to a machine with a GPU and no Go.

@@ -27,12 +27,12 @@ func carriedBy(c *collective.Comm, name string) error {
 }
 
 func deviceTraffic(ctx context.Context, c *collective.Comm) error {
-	for _, size := range []int{1, 4099, 512<<10 + 1, 2*large + 3} {
+	for _, size := range []int{1, 4099, 512<<10 + 1, unlessRacing(2*large+3, 0)} {
 		if err := ranktest.Ring(ctx, c, ranktest.Device, ranktest.Device, elem.TypeUint8, size); err != nil {
 			return err
 		}
 	}
-	return ranktest.Sweep(ctx, c, ranktest.Device, 0, 1, 1001, 70_001)
+	return ranktest.Sweep(ctx, c, ranktest.Device, 0, 1, 1001, unlessRacing(70_001, 9001))
 }
 
 func TestDeviceBuffers(t *testing.T) {

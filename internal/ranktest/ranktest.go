@@ -39,7 +39,9 @@ type Job struct {
 // OnHost runs fn in the subtests "goroutines" and "processes".
 func (j Job) OnHost(t *testing.T, fn Func) {
 	t.Run("goroutines", func(t *testing.T) { j.Goroutines(t, fn) })
-	t.Run("processes", func(t *testing.T) { j.Processes(t, fn) })
+	if !Racing { // the detector sees more among goroutines
+		t.Run("processes", func(t *testing.T) { j.Processes(t, fn) })
+	}
 }
 
 // OnGPU runs fn as goroutines and as processes, on the simulated driver and on

@@ -13,12 +13,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"log"
 	"math"
-	"os"
 	"strings"
 	"time"
 
@@ -52,22 +49,7 @@ type options struct {
 	exact bool
 }
 
-func main() {
-	collective.Main(func(ctx context.Context, c *collective.Comm) error {
-		out := log.New(io.Discard, "", 0)
-		if c.Rank() == 0 {
-			out.SetOutput(os.Stdout)
-		}
-		opts, err := parseOptions(os.Args[1:], out)
-		if err != nil {
-			if c.Rank() != 0 || errors.Is(err, pflag.ErrHelp) {
-				return nil // all ranks have the same flags, and one message will do
-			}
-			return err
-		}
-		return run(ctx, c, opts, out)
-	})
-}
+func main() { nas.Main(parseOptions, run) }
 
 // run solves the problem, and rank 0 verifies the answer.
 func run(ctx context.Context, c *collective.Comm, opts options, out *log.Logger) error {

@@ -12,12 +12,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"log"
 	"math/cmplx"
-	"os"
 	"strings"
 	"time"
 
@@ -50,22 +47,7 @@ var classes = map[string]class{
 
 const tolerance = 1e-12
 
-func main() {
-	collective.Main(func(ctx context.Context, c *collective.Comm) error {
-		out := log.New(io.Discard, "", 0)
-		if c.Rank() == 0 {
-			out.SetOutput(os.Stdout)
-		}
-		problem, err := parseClass(os.Args[1:], out)
-		if err != nil {
-			if c.Rank() != 0 || errors.Is(err, pflag.ErrHelp) {
-				return nil // all ranks have the same flags, and one message will do
-			}
-			return err
-		}
-		return run(ctx, c, problem, out)
-	})
-}
+func main() { nas.Main(parseClass, run) }
 
 // run solves the problem, and rank 0 verifies the answers.
 func run(ctx context.Context, c *collective.Comm, problem class, out *log.Logger) error {

@@ -1,5 +1,5 @@
 // Package nas holds what the examples from the NAS Parallel Benchmarks share: the
-// random numbers that define their inputs, a way to deal out work, and verification.
+// random numbers that define their inputs, a way to deal out work, verification, and main.
 package nas
 
 import "fmt"
